@@ -1,0 +1,1 @@
+//! Signed HTTP between nodes, over TLS pinned to node keys.

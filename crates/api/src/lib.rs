@@ -1,0 +1,1 @@
+//! The JSON routes, translated to calls on the services.

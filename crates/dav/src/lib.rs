@@ -1,0 +1,1 @@
+//! WebDAV, translated to calls on the drive.

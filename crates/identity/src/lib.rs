@@ -1,0 +1,1 @@
+//! Accounts, password checks and sessions.

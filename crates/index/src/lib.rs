@@ -1,0 +1,1 @@
+//! The replicated index of the drive.

@@ -1,0 +1,23 @@
+//! The words every part of Covey shares: ids, paths, digests, times.
+//!
+//! Each type here is checked once, when it is parsed. Code that holds one may rely on it.
+
+mod chunks;
+mod content;
+mod id;
+mod path;
+mod principal;
+mod property;
+mod state_file;
+mod time;
+mod timing;
+
+pub use chunks::{CHUNK_BYTES, ChunkHash, ChunkTree, PAGE_CHUNKS};
+pub use content::{Body, Content, ContentHasher, Digest, DigestError};
+pub use id::{ClusterId, FileId, IdError, NodeId, VolumeId};
+pub use path::{DrivePath, MAX_NAME_BYTES, MAX_PATH_BYTES, PathError, RESERVED_NAME, Space, Vpath};
+pub use principal::Principal;
+pub use property::Property;
+pub use state_file::replace_state_file;
+pub use time::Time;
+pub use timing::{Timing, TimingError};

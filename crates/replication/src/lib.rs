@@ -1,0 +1,1 @@
+//! Keeps every file at its policy's number of copies.

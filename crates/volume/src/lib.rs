@@ -1,0 +1,1 @@
+//! One folder on one disk, kept in step with the index.
