@@ -1,0 +1,137 @@
+//! The one port, which speaks HTTP with and without TLS.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::BufReader;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+
+use crate::ServerTls;
+use crate::tls::BUFFER_BYTES;
+
+/// Further connections wait in the system's backlog.
+const MAX_CONNECTIONS: usize = 1024;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+/// For the first byte and the TLS handshake.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a request's headers, and so also for a connection that sits idle between requests.
+pub(crate) const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long requests under way may go on after the order to stop.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+/// Accepting fails when the process is out of file descriptors, and would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// The first byte of a TLS handshake. No HTTP method starts with it.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+/// How a request arrived. [`serve`] puts one in the extensions of each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ConnectionInfo {
+    /// The other end of the connection.
+    pub peer: SocketAddr,
+    /// Whether it is under TLS.
+    pub tls: bool,
+}
+
+/// Answers requests with `handler` until `stop` is cancelled, then gives those under way a few seconds.
+pub async fn serve<H, Fut, B>(listener: TcpListener, tls: ServerTls, handler: H, stop: CancellationToken)
+where
+    H: Fn(http::Request<Incoming>) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = http::Response<B>> + Send + 'static,
+    B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+{
+    let handler = Arc::new(handler);
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            () = stop.cancelled() => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((socket, peer)) => {
+                    connections.spawn(converse(socket, peer, tls.clone(), handler.clone(), stop.child_token()));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    let finished = async { while connections.join_next().await.is_some() {} };
+    if timeout(STOP_GRACE, finished).await.is_err() {
+        connections.shutdown().await;
+    }
+}
+
+async fn converse<H, Fut, B>(
+    socket: TcpStream,
+    peer: SocketAddr,
+    tls: ServerTls,
+    handler: Arc<H>,
+    stop: CancellationToken,
+) where
+    H: Fn(http::Request<Incoming>) -> Fut,
+    Fut: Future<Output = http::Response<B>>,
+    B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
+{
+    let stream = match stop.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, greet(socket, tls))).await {
+        Some(Ok(Ok(stream))) => stream,
+        Some(Ok(Err(error))) => return tracing::debug!(%peer, %error, "handshake failed"),
+        Some(Err(_)) | None => return,
+    };
+    let info = ConnectionInfo { peer, tls: matches!(stream, Either::Right(_)) };
+    let service = service_fn(move |mut request: http::Request<Incoming>| {
+        request.extensions_mut().insert(info);
+        handler(request).map(Ok::<_, Infallible>)
+    });
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .max_header_size(MAX_HEADER_BYTES)
+            .writev(true)
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
+    );
+    let ended = match stop.run_until_cancelled(connection.as_mut()).await {
+        Some(ended) => ended,
+        None => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    if let Err(error) = ended {
+        tracing::trace!(%peer, %error, "connection ended");
+    }
+}
+
+async fn greet(
+    socket: TcpStream,
+    tls: ServerTls,
+) -> io::Result<Either<TcpStream, Box<TlsStream<BufReader<TcpStream>>>>> {
+    socket.set_nodelay(true)?;
+    let mut first = [0];
+    socket.peek(&mut first).await?;
+    if first != [TLS_HANDSHAKE] {
+        return Ok(Either::Left(socket));
+    }
+    let mut stream = Box::pin(tls.0.accept(BufReader::with_capacity(BUFFER_BYTES, socket))).await?;
+    stream.get_mut().1.set_buffer_limit(Some(BUFFER_BYTES));
+    Ok(Either::Right(Box::new(stream)))
+}

@@ -1,0 +1,191 @@
+//! Answering other nodes.
+
+mod gate;
+mod replay;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use covey_model::Time;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, StatusCode};
+use http_body::Body;
+use http_body_util::Full;
+use serde::{Deserialize, Serialize};
+
+use self::gate::{Claim, Gate};
+use crate::body::{self, BodyError};
+use crate::routes::Handler;
+use crate::wire::{Envelope, ReplyText, Stamp};
+use crate::{Call, Denial, MAX_BODY_BYTES, PREFIX, Refusal, Reply, Routes, Transport, Trust};
+
+/// Anyone may send an unsigned request, so it gets little room and little time.
+const MAX_UNSIGNED_BYTES: usize = 1 << 20;
+const UNSIGNED_BODY_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// What a node tells anyone who asks.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hello {
+    /// Always true.
+    pub acn: bool,
+    /// The program's version.
+    pub version: String,
+    /// Whether the node is in a cluster.
+    pub in_cluster: bool,
+    /// Its clock, in Unix seconds.
+    pub time: i64,
+}
+
+/// Checks requests, runs their handlers and signs the replies.
+#[derive(Clone)]
+pub struct Server {
+    transport: Transport,
+    routes: Routes,
+    gate: Arc<Gate>,
+}
+
+impl Server {
+    /// Serves `routes`, to which it adds `hello` and `ping`, as the node that `transport` speaks for.
+    pub fn new(transport: Transport, routes: Routes) -> Self {
+        let keyring = transport.keyring().clone();
+        routes.add_unsigned("hello", move |_| {
+            std::future::ready(Ok(Reply::json(&Hello {
+                acn: true,
+                version: env!("CARGO_PKG_VERSION").to_owned(),
+                in_cluster: keyring.current().cluster.is_some(),
+                time: Time::now().seconds(),
+            })))
+        });
+        routes.add("ping", |call| async move {
+            Ok(Reply::json(
+                &serde_json::json!({"pong": true, "node": call.from, "time": Time::now().seconds()}),
+            ))
+        });
+        Self { transport, routes, gate: Arc::new(Gate::new(Time::now())) }
+    }
+
+    /// Answers a request whose path starts with [`PREFIX`].
+    pub async fn handle<B: Body<Data = Bytes>>(
+        &self,
+        request: http::Request<B>,
+    ) -> http::Response<Full<Bytes>> {
+        let (head, body) = request.into_parts();
+        // The reply is signed with the key that the request was sent to, even if its handler retires that key.
+        let trust = self.transport.keyring().current();
+        let target = head.uri.path_and_query().map_or("", |target| target.as_str());
+        let claim = Envelope::read(&head.headers).map(|(envelope, signature)| Claim {
+            signed_text: envelope.signed_text(&head.method, target),
+            query: head.uri.query().unwrap_or_default().to_owned(),
+            envelope,
+            signature,
+        });
+        let handler = head.uri.path().strip_prefix(PREFIX).and_then(|route| self.routes.get(route));
+
+        let mut stamp = Stamp { time: Time::default(), epoch: None, denial: None };
+        let outcome = match (handler, &claim) {
+            (Some(Handler::Anyone(handler)), claim) => match read_unsigned(body, claim.as_ref().ok()).await {
+                Ok(body) => handler(body).await,
+                Err(refusal) => Err(refusal),
+            },
+            (handler, Ok(claim)) => match (self.admit(claim, &trust, body, &mut stamp).await, handler) {
+                (Ok(call), Some(Handler::Members(handler))) => handler(call).await,
+                (Ok(_), _) => Err(Refusal::new(
+                    StatusCode::NOT_FOUND,
+                    format_args!(
+                        "no route {}: this node is starting, or runs another version",
+                        head.uri.path()
+                    ),
+                )),
+                (Err(refusal), _) => Err(refusal),
+            },
+            (_, Err(header)) => {
+                Err(body::check_length(&body, MAX_BODY_BYTES).map_or_else(Refusal::from, |_| {
+                    let message =
+                        format_args!("unsigned request: the header {header} is missing or malformed");
+                    Refusal::new(StatusCode::UNAUTHORIZED, message)
+                }))
+            }
+        };
+        respond(outcome.unwrap_or_else(Reply::from), claim.ok(), stamp, &trust).await
+    }
+
+    /// Turns a member's request into a call. No byte of the body is read before the signature is checked.
+    async fn admit(
+        &self,
+        claim: &Claim,
+        trust: &Trust,
+        body: impl Body<Data = Bytes>,
+        stamp: &mut Stamp,
+    ) -> Result<Call, Refusal> {
+        body::check_length(&body, MAX_BODY_BYTES)?;
+        let deny = |stamp: &mut Stamp, denial: Denial| {
+            stamp.denial = Some(denial);
+            Refusal::new(StatusCode::UNAUTHORIZED, claim.explain(denial))
+        };
+        claim.authenticate(trust).map_err(|denial| deny(stamp, denial))?;
+        let (epoch, verdict) = self.gate.admit(claim, trust, Time::now());
+        stamp.epoch = Some(epoch);
+        if let Err(denial) = verdict {
+            body::discard(body, MAX_BODY_BYTES).await;
+            return Err(deny(stamp, denial));
+        }
+        let from = claim.envelope.node.clone();
+        self.transport.heard_from(&from);
+        let body = body::collect(body, MAX_BODY_BYTES).await?;
+        check_hash(&body, claim).await?;
+        Ok(Call { from, body, query: claim.query.clone() })
+    }
+}
+
+/// A caller that wants a signed reply sends the usual headers, though they prove nothing here.
+async fn read_unsigned(body: impl Body<Data = Bytes>, claim: Option<&Claim>) -> Result<Bytes, Refusal> {
+    let body = tokio::time::timeout(UNSIGNED_BODY_TIMEOUT, body::collect(body, MAX_UNSIGNED_BYTES))
+        .await
+        .unwrap_or(Err(BodyError::CutShort))?;
+    if let Some(claim) = claim {
+        check_hash(&body, claim).await?;
+    }
+    Ok(body)
+}
+
+async fn check_hash(body: &Bytes, claim: &Claim) -> Result<(), Refusal> {
+    if body::hash(body).await == claim.envelope.body_hash {
+        Ok(())
+    } else {
+        Err(Refusal::new(
+            StatusCode::UNAUTHORIZED,
+            "altered request: the body is not the one that was signed",
+        ))
+    }
+}
+
+async fn respond(
+    reply: Reply,
+    claim: Option<Claim>,
+    stamp: Stamp,
+    trust: &Trust,
+) -> http::Response<Full<Bytes>> {
+    let mut response = http::Response::new(Full::new(reply.body.clone()));
+    *response.status_mut() = reply.status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(reply.content_type));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store, no-transform"));
+    if let Some(claim) = claim.filter(|_| !reply.bulk) {
+        let body_hash = body::hash(&reply.body).await;
+        let text = ReplyText { request: &claim.signed_text, status: reply.status, body_hash };
+        text.sign(&trust.key, &Stamp { time: Time::now(), ..stamp }, headers);
+    }
+    response
+}
+
+impl From<BodyError> for Refusal {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            BodyError::CutShort => Self::new(StatusCode::BAD_REQUEST, error),
+        }
+    }
+}
