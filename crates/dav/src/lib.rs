@@ -1,1 +1,135 @@
-//! WebDAV, translated to calls on the drive.
+//! WebDAV (RFC 4918, classes 1 and 2), translated to calls on the drive.
+//!
+//! The server asks [`claims`] whether a request is WebDAV's, authenticates it, and hands it to
+//! [`Dav::handle`]. The drives are at `/webdav/cluster/` and `/webdav/user/`.
+//!
+//! Each method changes the drive with a single call, which takes the request's conditions along. So a
+//! change is as atomic as the drive makes it, and nothing here removes one thing to make room for another.
+
+mod body;
+mod call;
+mod client;
+mod date;
+mod error;
+mod etags;
+mod headers;
+mod if_header;
+mod incoming;
+mod locks;
+mod methods;
+mod multistatus;
+mod place;
+mod properties;
+mod range;
+mod reply;
+mod xml;
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use covey_drive::Drive;
+use covey_model::{Principal, Timing};
+use http::header::{ALLOW, CONNECTION, EXPECT};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+
+pub use body::{BodyError, DavBody};
+use call::Call;
+use error::DavError;
+use incoming::{Drains, Incoming, RequestBody};
+use locks::Locks;
+use reply::Reply;
+
+const METHODS: HeaderValue = HeaderValue::from_static(
+    "OPTIONS, GET, HEAD, PUT, DELETE, MKCOL, COPY, MOVE, PROPFIND, PROPPATCH, LOCK, UNLOCK",
+);
+
+/// Whether a request is for WebDAV. Windows probes `/` before it mounts anything below.
+pub fn claims(method: &Method, path: &str) -> bool {
+    match path.strip_prefix(place::BASE) {
+        Some(rest) => rest.is_empty() || rest.starts_with('/'),
+        None => path == "/" && matches!(method.as_str(), "OPTIONS" | "PROPFIND"),
+    }
+}
+
+/// Adds the headers by which clients know a WebDAV server. They belong on any reply to OPTIONS, even a 401.
+pub fn advertise(headers: &mut HeaderMap) {
+    headers.insert("dav", HeaderValue::from_static("1, 2"));
+    headers.insert("ms-author-via", HeaderValue::from_static("DAV"));
+    headers.insert(ALLOW, METHODS);
+}
+
+/// A node's WebDAV handler. Clones share its locks.
+#[derive(Clone)]
+pub struct Dav {
+    drive: Drive,
+    locks: Arc<Locks>,
+    drains: Arc<Drains>,
+    upload_idle: Duration,
+}
+
+impl Dav {
+    /// A handler for `drive`, with no locks and the default timing.
+    pub fn new(drive: Drive) -> Self {
+        Self {
+            drive,
+            locks: Arc::default(),
+            drains: Arc::default(),
+            upload_idle: Timing::default().upload_idle,
+        }
+    }
+
+    /// Drops an upload that sends nothing for this long.
+    pub fn with_upload_idle(self, upload_idle: Duration) -> Self {
+        Self { upload_idle, ..self }
+    }
+
+    /// Answers a request of `who`. A refusal carries its cause as text.
+    pub async fn handle<B>(&self, who: &Principal, request: Request<B>) -> Response<DavBody>
+    where
+        B: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
+        B::Error: Display,
+    {
+        let (request, body) = request.into_parts();
+        let mut body = Incoming::new(body);
+        let mut reply = self.dispatch(who, &request, &mut body).await.unwrap_or_else(DavError::into_reply);
+        if !body.has_ended() {
+            // Such a client may now send its body or its next request, and we could not tell which.
+            let awaits_continue = !body.is_touched() && request.headers.contains_key(EXPECT);
+            if !self.drains.start(body) || awaits_continue || reply.status() == StatusCode::REQUEST_TIMEOUT {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+        }
+        reply
+    }
+
+    async fn dispatch(
+        &self,
+        who: &Principal,
+        request: &Parts,
+        body: &mut Incoming<impl RequestBody>,
+    ) -> Result<Reply, DavError> {
+        if request.method == Method::OPTIONS {
+            let mut reply = reply::empty(StatusCode::OK);
+            advertise(reply.headers_mut());
+            return Ok(reply);
+        }
+        let call = &Call::new(&self.drive, &self.locks, who, request)?;
+        match request.method.as_str() {
+            "GET" => methods::get(call).await,
+            "HEAD" => methods::head(call).await,
+            "PUT" => methods::put(call, request.uri.path(), body, self.upload_idle).await,
+            "MKCOL" => methods::make_folder(call, body).await,
+            "DELETE" => methods::delete(call).await,
+            "COPY" => methods::copy(call).await,
+            "MOVE" => methods::rename(call).await,
+            "PROPFIND" => methods::propfind(call, body).await,
+            "PROPPATCH" => methods::proppatch(call, body).await,
+            "LOCK" => methods::lock(call, body).await,
+            "UNLOCK" => methods::unlock(call),
+            _ => Err(DavError::Method(request.method.clone())),
+        }
+    }
+}
