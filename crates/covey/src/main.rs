@@ -1,2 +1,53 @@
 //! One drive across a household's or a lab's machines.
-fn main() {}
+//!
+//! This crate is the program: the command line, a node's settings, and the wiring of every other
+//! crate into a running node.
+
+mod args;
+mod client;
+mod commands;
+mod data_folder;
+mod demo;
+mod error;
+mod output;
+mod process;
+mod serve;
+mod settings;
+mod transfer;
+
+use std::process::ExitCode;
+
+use crate::args::{Args, Command};
+use crate::client::Client;
+use crate::error::Error;
+use crate::output::Output;
+
+fn main() -> ExitCode {
+    let args = match Args::from_process() {
+        Ok(args) => args,
+        Err(exit) => return exit,
+    };
+    let out = Output::new(args.json);
+    match process::run(dispatch(args, out)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            out.error(&error);
+            error.exit().into()
+        }
+    }
+}
+
+async fn dispatch(args: Args, out: Output) -> Result<(), Error> {
+    let data = || settings::data_folder(args.data.as_deref());
+    match args.command {
+        Command::Serve(serve) => serve.run(data()?, out).await,
+        Command::Demo => demo::run(out).await,
+        Command::Remote(command) => {
+            let client = match args.server.as_deref().filter(|server| !server.is_empty()) {
+                Some(server) => Client::remote(server, &data()?, out).await?,
+                None => Client::local(&data()?).await?,
+            };
+            command.run(&client, out).await
+        }
+    }
+}

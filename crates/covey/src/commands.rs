@@ -1,0 +1,119 @@
+//! The commands that work on a running node, all through `/api/v1/`.
+
+mod change;
+mod cluster;
+mod look;
+mod node;
+mod policy;
+mod status;
+mod tally;
+mod token;
+mod volume;
+
+use clap::Subcommand;
+
+pub(crate) use self::tally::Tally;
+use crate::client::Client;
+use crate::error::Error;
+use crate::output::Output;
+use crate::transfer;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Remote {
+    /// Show the cluster, its nodes and its volumes
+    Status,
+    /// Print a token that lets one more node join
+    Token(token::Token),
+    /// Move this node, with its volumes, into another cluster
+    Join(cluster::Join),
+    /// Hand over what only this node has, and leave the cluster
+    Leave(cluster::Leave),
+    /// Found a cluster on a node that is in none
+    Create(cluster::Create),
+    /// List, probe, drain or remove nodes
+    Node(node::Node),
+    /// List, add or remove contributed folders
+    Volume(volume::Volume),
+    /// Show or set how many copies a folder's files get
+    Policy(policy::Policy),
+    /// List folders
+    Ls(look::Ls),
+    /// Show a file's details and where each copy is
+    Stat(look::Stat),
+    /// Print files
+    Cat(look::Cat),
+    /// Copy files and folders to the drive
+    Put(transfer::Put),
+    /// Copy files and folders from the drive
+    Get(transfer::Get),
+    /// Make folders
+    Mkdir(change::Mkdir),
+    /// Move or rename files and folders
+    Mv(change::Relocation),
+    /// Copy files and folders within the drive
+    Cp(change::Cp),
+    /// Remove files and folders
+    Rm(change::Rm),
+}
+
+impl Remote {
+    pub(crate) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
+        match self {
+            Self::Status => status::run(client, out).await,
+            Self::Token(command) => command.run(client, out).await,
+            Self::Join(command) => command.run(client, out).await,
+            Self::Leave(command) => command.run(client, out).await,
+            Self::Create(command) => command.run(client, out).await,
+            Self::Node(command) => command.run(client, out).await,
+            Self::Volume(command) => command.run(client, out).await,
+            Self::Policy(command) => command.run(client, out).await,
+            Self::Ls(command) => command.run(client, out).await,
+            Self::Stat(command) => command.run(client, out).await,
+            Self::Cat(command) => command.run(client, out).await,
+            Self::Put(command) => command.run(client, out).await,
+            Self::Get(command) => command.run(client, out).await,
+            Self::Mkdir(command) => command.run(client, out).await,
+            Self::Mv(command) => command.run(change::Verb::Move, client, out).await,
+            Self::Cp(command) => command.relocation.run(change::Verb::Copy, client, out).await,
+            Self::Rm(command) => command.run(client, out).await,
+        }
+    }
+}
+
+/// The one item that `wanted` names: by an id, by a name, or by the start of an id, in that order.
+fn pick<T>(
+    thing: &'static str,
+    wanted: &str,
+    mut items: Vec<T>,
+    id: impl Fn(&T) -> String,
+    is_called: impl Fn(&T) -> bool,
+) -> Result<T, Error> {
+    let ways: [&dyn Fn(&T) -> bool; 3] =
+        [&|item| id(item) == wanted, &is_called, &|item| wanted.len() >= 4 && id(item).starts_with(wanted)];
+    let Some(way) = ways.into_iter().find(|way| items.iter().any(way)) else {
+        return Err(Error::NoSuch { thing, name: wanted.to_owned() });
+    };
+    items.retain(way);
+    items
+        .pop()
+        .filter(|_| items.is_empty())
+        .ok_or_else(|| Error::Ambiguous { thing, name: wanted.to_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_must_single_out_one_item() {
+        let nodes = vec![("abcd1", "pi"), ("abcd2", "pi"), ("ef012", "abcd1"), ("ef999", "attic")];
+        let pick =
+            |wanted| pick("node", wanted, nodes.clone(), |node| node.0.into(), |node| node.1 == wanted);
+        for (wanted, id) in [("abcd1", "abcd1"), ("attic", "ef999"), ("ef01", "ef012")] {
+            assert_eq!(pick(wanted).unwrap().0, id);
+        }
+        assert!(matches!(pick("pi"), Err(Error::Ambiguous { .. })));
+        assert!(matches!(pick("abcd"), Err(Error::Ambiguous { .. })));
+        assert!(matches!(pick("ef9"), Err(Error::NoSuch { .. })));
+    }
+}

@@ -1,0 +1,90 @@
+//! Which door each request on the one port goes to. Every request passes here, so the choice
+//! takes no lock and copies nothing.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::body::Body;
+use covey_acn::{ConnectionInfo, Server};
+use covey_api::Api;
+use covey_dav::Dav;
+use covey_identity::{Caller, Identity, Intent};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+
+const HOME: &str = "This is a Covey node. Mount /webdav/cluster/ with any WebDAV client.";
+
+/// The doors for users.
+pub(super) struct Doors {
+    pub(super) identity: Identity,
+    pub(super) dav: Dav,
+    pub(super) api: Api,
+}
+
+pub(super) struct Dispatcher {
+    /// None with `--disable-cluster`.
+    nodes: Option<Server>,
+    /// Other nodes are answered from the start, since joining needs that. Users wait for these.
+    doors: OnceLock<Doors>,
+}
+
+impl Dispatcher {
+    pub(super) fn new(nodes: Option<Server>) -> Arc<Self> {
+        Arc::new(Self { nodes, doors: OnceLock::new() })
+    }
+
+    pub(super) fn open(&self, doors: Doors) {
+        self.doors.get_or_init(|| doors);
+    }
+
+    pub(super) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let path = request.uri().path();
+        if path.starts_with(covey_acn::PREFIX) {
+            return match &self.nodes {
+                Some(nodes) => nodes.handle(request).await.map(Body::new),
+                None => text(StatusCode::NOT_FOUND, "This node runs with --disable-cluster."),
+            };
+        }
+        let (Some(doors), Some(connection)) =
+            (self.doors.get(), request.extensions().get::<ConnectionInfo>())
+        else {
+            let mut response = text(StatusCode::SERVICE_UNAVAILABLE, "This node is starting.");
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+            return response;
+        };
+        let caller = Caller { address: connection.peer.ip().to_canonical(), tls: connection.tls };
+        match path {
+            "/healthz" => text(StatusCode::OK, "ok"),
+            _ if Api::serves(path) => doors.api.handle(request, caller).await,
+            _ if covey_dav::claims(request.method(), path) => doors.webdav(request, caller).await,
+            _ => text(StatusCode::NOT_FOUND, HOME),
+        }
+    }
+}
+
+impl Doors {
+    async fn webdav(&self, request: Request<Incoming>, caller: Caller) -> Response<Body> {
+        match self.identity.authenticate(request.headers(), Intent::of(request.method()), caller).await {
+            Ok(who) => self.dav.handle(&who, request).await.map(Body::new),
+            Err(refusal) => {
+                let mut response = text(refusal.status(), &refusal.to_string());
+                response.headers_mut().extend(refusal.headers());
+                // Some clients only offer a password to what has shown itself to be WebDAV.
+                if request.method() == Method::OPTIONS {
+                    covey_dav::advertise(response.headers_mut());
+                }
+                response
+            }
+        }
+    }
+}
+
+fn text(status: StatusCode, message: &str) -> Response<Body> {
+    let mut response = Response::new(Body::from(format!("{message}\n")));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}

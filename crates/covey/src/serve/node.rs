@@ -1,0 +1,133 @@
+//! The wiring: each service is started on those below it, and stopped before them.
+
+use covey_acn::ServerTls;
+use covey_api::{Api, Services};
+use covey_dav::Dav;
+use covey_drive::{Drive, DriveConfig};
+use covey_identity::{AdminAccount, Identity};
+use covey_membership::{Membership, Start};
+use covey_replication::Replication;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::announce::Announcement;
+use super::dispatch::{Dispatcher, Doors};
+use super::site::{Place, Site};
+use super::{ServeError, address};
+use crate::data_folder::Local;
+use crate::error::Error;
+use crate::output::Output;
+use crate::settings::Settings;
+
+/// Runs a node until `stop`.
+pub(super) async fn run(
+    site: Site,
+    settings: &Settings,
+    out: Output,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let Site { lock, listener, place, drive, admin_password } = site;
+    let (base, tls) = Base::open(settings, &place).await?;
+    let dispatcher = Dispatcher::new(base.membership.as_ref().map(|membership| membership.server().clone()));
+    let answering = dispatcher.clone();
+    let answer = move |request| answering.clone().handle(request);
+    let port = AbortOnDropHandle::new(tokio::spawn(covey_acn::serve(listener, tls, answer, stop.clone())));
+
+    let served = async {
+        let Some(start) = stop.run_until_cancelled(base.enter(settings)).await.transpose()? else {
+            return Ok(());
+        };
+        let node = Node::open(&base, drive, settings).await?;
+        // Last of what can fail, because a random password must be shown by the start that makes it.
+        let account = base.identity.ensure_admin(admin_password.as_deref()).await;
+        if let Ok(account) = &account {
+            dispatcher.open(node.doors(&base));
+            let local = Local::new(address::from_here(place.bound), base.identity.local_secret().to_owned());
+            let _published =
+                local.publish(&lock).inspect_err(|error| tracing::warn!(%error, "commands need --server"));
+            let password =
+                if let AdminAccount::Generated(password) = account { Some(password.clone()) } else { None };
+            let roster = base.membership.as_ref().map(Membership::roster);
+            Announcement { settings, place: &place, roster, start, password }.print(out);
+            stop.cancelled().await;
+        }
+        stop.cancel();
+        let _drained = port.await;
+        node.stop().await;
+        account.map(drop).map_err(ServeError::from)
+    };
+    let served = served.await;
+    if let Some(membership) = &base.membership {
+        membership.stop().await;
+    }
+    Ok(served?)
+}
+
+/// What a node needs in order to found or join.
+struct Base {
+    /// None with `--disable-cluster`.
+    membership: Option<Membership>,
+    identity: Identity,
+}
+
+impl Base {
+    async fn open(settings: &Settings, place: &Place) -> Result<(Self, ServerTls), ServeError> {
+        let own = covey_membership::Settings {
+            data: settings.data.clone(),
+            timing: settings.timing,
+            id: settings.uuid.clone(),
+            name: settings.hostname.clone(),
+            url: place.url.clone(),
+            insecure: settings.insecure,
+        };
+        let membership = if settings.disable_cluster { None } else { Some(Membership::open(own).await?) };
+        let identity = Identity::open(&settings.data, settings.timing, membership.clone()).await?;
+        let keyring = membership.as_ref().map(|membership| membership.keyring().clone());
+        let tls = ServerTls::open(&settings.data, &[place.host.clone(), address::machine_name()], keyring)?;
+        Ok((Self { membership, identity }, tls))
+    }
+
+    /// Founds or joins, if that is still to do.
+    async fn enter(&self, settings: &Settings) -> Result<Start, ServeError> {
+        let Some(membership) = &self.membership else { return Ok(Start::Alone) };
+        let start = membership.start(settings.join.as_deref()).await?;
+        if start == Start::Joined {
+            self.identity.follow_membership().await?;
+        }
+        Ok(start)
+    }
+}
+
+/// The services that users reach.
+struct Node {
+    drive: Drive,
+    replication: Option<Replication>,
+    api: Api,
+}
+
+impl Node {
+    async fn open(base: &Base, config: DriveConfig, settings: &Settings) -> Result<Self, ServeError> {
+        let drive = Drive::open(config, base.membership.clone()).await?;
+        let replication = Replication::start(drive.clone());
+        let api = Api::new(Services {
+            identity: base.identity.clone(),
+            drive: drive.clone(),
+            timing: settings.timing,
+            membership: base.membership.clone(),
+            replication: replication.clone(),
+        });
+        Ok(Self { drive, replication, api })
+    }
+
+    fn doors(&self, base: &Base) -> Doors {
+        Doors { identity: base.identity.clone(), dav: Dav::new(self.drive.clone()), api: self.api.clone() }
+    }
+
+    async fn stop(self) {
+        self.api.stop().await;
+        if let Some(replication) = self.replication {
+            replication.stop().await;
+        }
+        self.drive.stop().await;
+    }
+}

@@ -1,0 +1,132 @@
+//! A node's settings: from flags, then the environment, then `covey.toml`.
+
+mod environment;
+mod file;
+mod layer;
+
+use std::ffi::OsString;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::{Path, PathBuf};
+
+use covey_acn::NodeUrl;
+use covey_model::{NodeId, Timing, TimingError};
+use tracing::level_filters::LevelFilter;
+
+pub(crate) use self::layer::Layer;
+use self::layer::{Host, Level};
+
+pub(crate) const DEFAULT_PORT: u16 = 8080;
+
+/// Settings that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SettingsError {
+    #[error("cannot read the settings in {path}: {cause}")]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{path}, line {line}: {problem}")]
+    File { path: PathBuf, line: usize, problem: String },
+    #[error("{name}: {problem}")]
+    Environment { name: String, problem: String },
+    #[error(transparent)]
+    Timing(#[from] TimingError),
+    #[error("{0} and {1} contradict each other; keep one of them")]
+    Contradiction(&'static str, &'static str),
+    #[error("there is no home folder to keep Covey's data in; name a folder with --data")]
+    NoHome,
+    #[error("cannot use {path:?} as a folder: {cause}")]
+    Folder { path: PathBuf, cause: io::Error },
+}
+
+/// Where other nodes reach this one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Advertise {
+    /// At the address and port that it listens on.
+    Derived,
+    /// At this URL.
+    Url(NodeUrl),
+    /// Nowhere: it only calls out.
+    Nothing,
+}
+
+/// Everything that `serve` runs by.
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) data: PathBuf,
+    pub(crate) host: IpAddr,
+    pub(crate) port: u16,
+    pub(crate) hostname: Option<String>,
+    pub(crate) uuid: Option<NodeId>,
+    pub(crate) advertise: Advertise,
+    pub(crate) volumes: Vec<PathBuf>,
+    pub(crate) join: Option<String>,
+    pub(crate) disable_cluster: bool,
+    pub(crate) insecure: Option<bool>,
+    pub(crate) log: LevelFilter,
+    pub(crate) timing: Timing,
+}
+
+impl Settings {
+    /// Gathers the settings of the node that lives in `data`.
+    pub(crate) fn load(
+        data: PathBuf,
+        flags: Layer,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Result<Self, SettingsError> {
+        let given = flags.over(environment::read(variables)?)?;
+        let file = match &given.config {
+            Some(path) => file::read(&absolute(path)?)?,
+            None => file::read_if_present(&data.join("covey.toml"))?,
+        };
+        Self::with_defaults(data, given.over(file)?)
+    }
+
+    fn with_defaults(data: PathBuf, layer: Layer) -> Result<Self, SettingsError> {
+        let mut timing = Timing::default();
+        for (name, value) in &layer.timing {
+            timing.set(name, value)?;
+        }
+        timing.check()?;
+        Ok(Self {
+            data,
+            host: layer.host.map_or(Ipv4Addr::UNSPECIFIED.into(), |Host(address)| address),
+            port: layer.port.unwrap_or(DEFAULT_PORT),
+            hostname: layer.hostname.filter(|name| !name.trim().is_empty()),
+            uuid: layer.uuid.and_then(|uuid| uuid.0),
+            advertise: match (layer.url, layer.no_url) {
+                (Some(url), _) => Advertise::Url(url),
+                (None, Some(true)) => Advertise::Nothing,
+                (None, _) => Advertise::Derived,
+            },
+            volumes: layer.volumes.iter().map(|folder| absolute(folder)).collect::<Result<_, _>>()?,
+            join: layer.join,
+            disable_cluster: layer.disable_cluster.unwrap_or(false),
+            insecure: layer.insecure,
+            log: layer.log.map_or(LevelFilter::INFO, |Level(level)| level),
+            timing,
+        })
+    }
+}
+
+/// The data folder: the one given, or else this user's own.
+pub(crate) fn data_folder(given: Option<&Path>) -> Result<PathBuf, SettingsError> {
+    if let Some(folder) = given {
+        return absolute(folder);
+    }
+    let below_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
+    let chosen = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let parent = chosen.or_else(|| Some(std::env::home_dir()?.join(below_home)));
+    Ok(parent.ok_or(SettingsError::NoHome)?.join("covey"))
+}
+
+/// Resolves `path` against the current folder. A leading `~` is the home folder, because no shell
+/// expands it in `--volume=~/Photos` or in a file.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, SettingsError> {
+    let expanded = match path.strip_prefix("~") {
+        Ok(rest) => std::env::home_dir().ok_or(SettingsError::NoHome)?.join(rest),
+        Err(_) => path.to_owned(),
+    };
+    std::path::absolute(expanded).map_err(|cause| SettingsError::Folder { path: path.to_owned(), cause })
+}
+
+#[cfg(test)]
+mod tests;

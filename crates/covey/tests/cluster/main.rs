@@ -1,0 +1,11 @@
+//! Covey as its users meet it: real processes on loopback, driven by HTTP and the command line.
+
+#![allow(clippy::unwrap_used, reason = "in the helpers of a test, as in the test, a panic is the failure")]
+
+mod command_line;
+mod demo;
+mod harness;
+mod membership;
+mod settings;
+mod start;
+mod transfer;

@@ -1,0 +1,108 @@
+//! Starting and stopping one node.
+
+use std::net::TcpListener;
+
+use rustix::process::Signal;
+
+use crate::harness::{Node, Request, set_date, tree, until, write};
+
+#[test]
+fn the_files_in_a_volume_appear_untouched() {
+    let mut node = Node::new("a");
+    write(node.volume().join("2009/cat.jpg"), "miaow");
+    set_date(node.volume().join("2009/cat.jpg"), 1_234_567_890);
+    let before = tree(node.volume());
+    node.start();
+    until("the photo is on the drive", || node.get("/2009/cat.jpg").is_some());
+    assert_eq!(node.stat("/2009/cat.jpg").entry.modified.seconds(), 1_234_567_890);
+    assert_eq!(tree(node.volume()), before);
+}
+
+#[test]
+fn a_node_comes_back_as_itself_however_it_ended() {
+    let mut node = Node::new("a").started();
+    let before = (node.id().to_owned(), node.status().cluster);
+    for (signal, code) in [(Signal::TERM, Some(0)), (Signal::INT, Some(0)), (Signal::KILL, None)] {
+        node.put("/note", format!("{signal:?}"));
+        assert_eq!(node.end(signal).code, code);
+        node.start();
+        assert_eq!((node.id().to_owned(), node.status().cluster), before);
+        assert_eq!(node.cli(&["cat", "/note"]).ok(), format!("{signal:?}"));
+    }
+}
+
+#[test]
+fn port_zero_keeps_its_port_unless_that_is_taken() {
+    let mut node = Node::new("a").started();
+    let first = node.port();
+    node.restart();
+    assert_eq!(node.port(), first);
+    node.stop();
+    let _squatter = TcpListener::bind(("127.0.0.1", first)).unwrap();
+    node.start();
+    assert_ne!(node.port(), first);
+    assert_eq!(node.status().nodes[0].url, Some(format!("https://127.0.0.1:{}", node.port())));
+}
+
+#[test]
+fn a_random_password_is_shown_once() {
+    let mut node = Node::new("a");
+    node.env.retain(|(name, _)| *name != "COVEY_ADMIN_PASSWORD");
+    node.start();
+    let password = node.said("password").as_str().unwrap().to_owned();
+    assert!(!node.end(Signal::TERM).stderr.contains(&password), "the log has it");
+    node.start();
+    assert!(node.said("password").is_null());
+    Request::new(node.port(), "GET", "/api/v1/status").login("admin", &password).send().ok();
+}
+
+#[test]
+fn a_port_in_use_changes_nothing() {
+    let squatter = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = squatter.local_addr().unwrap().port();
+    let mut node = Node::new("a").arg(format!("--port={port}"));
+    node.refusal().fails(4, &format!("port {port} is in use"));
+    assert!(!node.data.exists() && !node.volume().exists());
+}
+
+#[test]
+fn a_data_folder_in_use_names_its_user() {
+    let first = Node::new("a").started();
+    let mut second = Node::new("b").arg(format!("--port={}", first.port()));
+    second.data.clone_from(&first.data);
+    second.refusal().fails(4, &format!("pid {}", first.pid()));
+    assert!(!second.volume().exists());
+    assert_eq!(first.cli(&["--json", "node"]).objects()[0]["name"], "a");
+}
+
+#[test]
+fn nested_volumes_change_nothing() {
+    let mut node = Node::new("a");
+    let inner = node.volume().join("inner");
+    write(inner.join("file"), "x");
+    node.volumes.push(inner.clone());
+    node.refusal().fails(2, inner.to_str().unwrap());
+    assert!(!node.data.exists() && !node.volume().join(".covey").exists() && !inner.join(".covey").exists());
+
+    node.volumes.pop();
+    node.start();
+    node.stop();
+    node.volumes = vec![inner.clone()];
+    node.refusal().fails(2, inner.to_str().unwrap());
+    assert!(!inner.join(".covey").exists());
+}
+
+#[test]
+fn without_the_cluster_only_private_folders_are_served() {
+    let mut node = Node::new("a").without_volume().arg("-disable_cluster").started();
+    node.request("PUT", "/webdav/user/note").body("mine").send().ok();
+    assert_eq!(node.cli(&["cat", "user:/note"]).ok(), "mine");
+    assert_eq!(Request::new(node.port(), "GET", "/cluster/acn/hello").send().status, 404);
+    assert_eq!(node.dav("PROPFIND", "/").header("Depth", 0).send().status, 404);
+    node.cli(&["token"]).fails(6, "--disable-cluster");
+
+    node.args.clear();
+    node.restart();
+    assert!(node.status().cluster.is_some());
+    assert_eq!(node.cli(&["cat", "user:/note"]).ok(), "mine");
+}
