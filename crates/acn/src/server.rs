@@ -13,6 +13,7 @@ use http::{HeaderValue, StatusCode};
 use http_body::Body;
 use http_body_util::Full;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 use self::gate::{Claim, Gate};
 use crate::body::{self, BodyError};
@@ -20,7 +21,8 @@ use crate::routes::Handler;
 use crate::wire::{Envelope, ReplyText, Stamp};
 use crate::{Call, Denial, MAX_BODY_BYTES, PREFIX, Refusal, Reply, Routes, Transport, Trust};
 
-/// Anyone may send an unsigned request, so it gets little room and little time.
+/// Anyone may send an unsigned request, so few run at once, each with little room and little time.
+const MAX_UNSIGNED_REQUESTS: usize = 16;
 const MAX_UNSIGNED_BYTES: usize = 1 << 20;
 const UNSIGNED_BODY_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -44,6 +46,7 @@ pub struct Server {
     transport: Transport,
     routes: Routes,
     gate: Arc<Gate>,
+    unsigned: Arc<Semaphore>,
 }
 
 impl Server {
@@ -63,7 +66,8 @@ impl Server {
                 &serde_json::json!({"pong": true, "node": call.from, "time": Time::now().seconds()}),
             ))
         });
-        Self { transport, routes, gate: Arc::new(Gate::new(Time::now())) }
+        let unsigned = Arc::new(Semaphore::new(MAX_UNSIGNED_REQUESTS));
+        Self { transport, routes, gate: Arc::new(Gate::new(Time::now())), unsigned }
     }
 
     /// Answers a request whose path starts with [`PREFIX`].
@@ -85,10 +89,10 @@ impl Server {
 
         let mut stamp = Stamp { time: Time::default(), epoch: None, denial: None };
         let outcome = match (handler, &claim) {
-            (Some(Handler::Anyone(handler)), claim) => match read_unsigned(body, claim.as_ref().ok()).await {
-                Ok(body) => handler(body).await,
-                Err(refusal) => Err(refusal),
-            },
+            (Some(Handler::Anyone(handler)), claim) => {
+                let _turn = self.unsigned.acquire().await;
+                async { handler(read_unsigned(body, claim.as_ref().ok()).await?).await }.await
+            }
             (handler, Ok(claim)) => match (self.admit(claim, &trust, body, &mut stamp).await, handler) {
                 (Ok(call), Some(Handler::Members(handler))) => handler(call).await,
                 (Ok(_), _) => Err(Refusal::new(
