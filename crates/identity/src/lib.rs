@@ -1,22 +1,22 @@
 //! Accounts, password checks and sessions.
+//!
+//! Every door calls [`Identity::authenticate`] and passes the principal on. Each member holds the
+//! cluster's accounts, so a login needs no other node.
 
-// COMING (this block goes when the code lands):
-//
-// #[derive(Clone)] pub struct Identity;
-// #[derive(Clone, Copy)] pub struct Caller { pub address: std::net::IpAddr, pub tls: bool }   // of the connection
-// impl Identity {
-//     // Reads DATA/accounts.json, registers its ACN route and gossip topic. Open it BEFORE founding or joining. None with --disable-cluster.
-//     pub async fn open(data: &Path, timing: Timing, membership: Option<Membership>) -> Result<Self, IdentityError>;
-//     // Call on every start, AFTER founding or joining. Creates `admin` only if the node has no account and no peer.
-//     pub async fn ensure_admin(&self, password: Option<&str>) -> Result<AdminAccount, IdentityError>;
-//     pub fn local_secret(&self) -> &str;     // random per process; `Authorization: Bearer <it>` is admin
-//     // Basic, Bearer or the session cookie. For WebDAV: identity.authenticate(req.headers(), Intent::of(req.method()), caller).await
-//     pub async fn authenticate(&self, headers: &HeaderMap, intent: Intent, caller: Caller) -> Result<Principal, AuthError>;
-// }   // its background task ends when the last clone is dropped
-// pub enum AdminAccount { Unchanged, Created, Generated(String) /* the random password: print it once */ }
-// pub enum Intent { Read, Change }  impl Intent { pub fn of(method: &http::Method) -> Self; }
-// pub enum AuthError { .. }  // Error
-// impl AuthError {
-//     pub fn status(&self) -> http::StatusCode;                                   // 401, 403, 429 or 503
-//     pub fn headers(&self) -> http::HeaderMap;                                   // WWW-Authenticate or Retry-After
-// }
+mod accounts;
+mod checker;
+mod credentials;
+mod error;
+mod identity;
+mod origin;
+mod password;
+mod session;
+mod spread;
+#[cfg(test)]
+mod tests;
+mod throttle;
+
+pub use error::{AuthError, IdentityError};
+pub use identity::{AdminAccount, Caller, Identity};
+pub use origin::Intent;
+pub use session::Stay;
