@@ -1,4 +1,6 @@
-//! A node without a cluster, as its doors use it.
+//! The service as the doors use it: here without a cluster.
+
+mod cluster;
 
 use std::net::Ipv4Addr;
 
@@ -28,6 +30,12 @@ fn authorization(value: &str) -> HeaderMap {
 
 fn basic(user: &str, password: &str) -> HeaderMap {
     authorization(&format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))))
+}
+
+async fn session(identity: &Identity, password: &str) -> HeaderMap {
+    let set_cookie = identity.login("admin", password, Stay::Brief, CALLER).await.unwrap();
+    let pair = set_cookie.to_str().unwrap().split(';').next().unwrap();
+    HeaderMap::from_iter([(header::COOKIE, pair.parse().unwrap())])
 }
 
 async fn who(identity: &Identity, headers: &HeaderMap) -> Result<Principal, AuthError> {
@@ -65,9 +73,7 @@ async fn the_local_secret_belongs_to_one_process() {
 async fn what_a_browser_attaches_by_itself_changes_nothing_for_another_site() {
     let data = TempDir::new().unwrap();
     let identity = founded(&data).await;
-    let set_cookie = identity.login("admin", "open sesame", Stay::Brief, CALLER).await.unwrap();
-    let pair = set_cookie.to_str().unwrap().split(';').next().unwrap();
-    let cookie = HeaderMap::from_iter([(header::COOKIE, pair.parse().unwrap())]);
+    let cookie = session(&identity, "open sesame").await;
     for mut headers in [cookie.clone(), basic("admin", "open sesame")] {
         assert_eq!(who(&identity, &headers).await, Ok(Principal::admin()));
         headers.insert("sec-fetch-site", "cross-site".parse().unwrap());

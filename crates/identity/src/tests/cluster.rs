@@ -1,0 +1,134 @@
+//! Accounts among nodes on loopback.
+
+use std::time::Duration;
+
+use covey_acn::{Request, ServerTls};
+use covey_membership::{Membership, Settings, UrlSetting};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::*;
+
+struct Node {
+    data: TempDir,
+    membership: Membership,
+    _port: AbortOnDropHandle<()>,
+}
+
+fn timing() -> Timing {
+    Timing { heartbeat: Duration::from_millis(100), ..Timing::default() }
+}
+
+impl Node {
+    async fn boot() -> Self {
+        let (data, listener) = (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let url = UrlSetting::Given(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        let settings = Settings {
+            data: data.path().into(),
+            timing: timing(),
+            id: None,
+            name: None,
+            url,
+            insecure: None,
+        };
+        let membership = Membership::open(settings).await.unwrap();
+        let tls = ServerTls::open(data.path(), &[], Some(membership.keyring().clone())).unwrap();
+        let server = membership.server().clone();
+        let handler = move |request| {
+            let server = server.clone();
+            async move { server.handle(request).await }
+        };
+        let port = tokio::spawn(covey_acn::serve(listener, tls, handler, CancellationToken::new()));
+        Self { data, membership, _port: AbortOnDropHandle::new(port) }
+    }
+
+    async fn identity(&self) -> Identity {
+        Identity::open(self.data.path(), timing(), Some(self.membership.clone())).await.unwrap()
+    }
+
+    async fn found(password: &str) -> (Self, Identity) {
+        let node = Self::boot().await;
+        let identity = node.identity().await;
+        node.membership.create("home").await.unwrap();
+        identity.ensure_admin(Some(password)).await.unwrap();
+        (node, identity)
+    }
+
+    async fn join(&self, issuer: &Self) {
+        let token = issuer.membership.new_token(Membership::TOKEN_LIFETIME).await.unwrap().token;
+        self.membership.join(&token).await.unwrap();
+    }
+}
+
+async fn admin(identity: &Identity, password: &str) -> Result<Principal, AuthError> {
+    who(identity, &basic("admin", password)).await
+}
+
+async fn until_accepted(identity: &Identity, password: &str) {
+    let accepted = async {
+        while admin(identity, password).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), accepted).await.expect("the accounts never arrived");
+}
+
+#[tokio::test]
+async fn a_joiner_gets_the_accounts_from_any_member_and_keeps_them_when_it_leaves() {
+    let (first, _founder) = Node::found("ours").await;
+    let (second, third) = (Node::boot().await, Node::boot().await);
+    let (on_second, on_third) = (second.identity().await, third.identity().await);
+    second.join(&first).await;
+    assert!(on_second.ensure_admin(Some("unused")).await.unwrap() == AdminAccount::Unchanged);
+    on_second.follow_membership().await.unwrap();
+
+    first.membership.stop().await;
+    third.join(&second).await;
+    on_third.follow_membership().await.unwrap();
+    assert_eq!(admin(&on_third, "ours").await, Ok(Principal::admin()));
+
+    third.membership.leave().await.unwrap();
+    assert_eq!(admin(&third.identity().await, "ours").await, Ok(Principal::admin()));
+}
+
+#[tokio::test]
+async fn a_sole_member_that_joins_drops_its_own_account_and_asks_until_it_has_the_clusters() {
+    let (issuer, _founder) = Node::found("ours").await;
+    issuer.membership.routes().add("auth/directory", |_| async {
+        Err(covey_acn::Refusal::new(http::StatusCode::SERVICE_UNAVAILABLE, "not yet"))
+    });
+
+    let (joiner, identity) = Node::found("mine").await;
+    let cookie = session(&identity, "mine").await;
+    joiner.join(&issuer).await;
+    assert_eq!(admin(&identity, "mine").await, Err(AuthError::NoAccounts));
+
+    let _answering = issuer.identity().await;
+    until_accepted(&identity, "ours").await;
+    assert_eq!(admin(&identity, "mine").await, Err(AuthError::Wrong));
+    assert_eq!(who(&identity, &cookie).await, Err(AuthError::Missing));
+}
+
+#[tokio::test]
+async fn a_newer_edition_spreads_by_gossip_and_travels_sealed() {
+    let (first, _founder) = Node::found("old").await;
+    let second = Node::boot().await;
+    let identity = second.identity().await;
+    second.join(&first).await;
+    until_accepted(&identity, "old").await;
+
+    let file = first.data.path().join("accounts.json");
+    let mut stored: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    stored["accounts"]["admin"]["password"] = serde_json::json!(crate::password::StoredPassword::new("new"));
+    stored["version"] = (stored["version"].as_u64().unwrap() + 1).into();
+    std::fs::write(file, stored.to_string()).unwrap();
+    let _restarted = first.identity().await;
+    until_accepted(&identity, "new").await;
+    assert_eq!(admin(&identity, "old").await, Err(AuthError::Wrong));
+
+    let request = Request::post("auth/directory", Default::default());
+    let reply = second.membership.transport().call(first.membership.id(), request).await.unwrap();
+    assert!(!String::from_utf8_lossy(&reply).contains("argon2"));
+    assert!(first.membership.transport().open(&reply).is_err());
+}
