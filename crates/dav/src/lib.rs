@@ -22,6 +22,8 @@ mod place;
 mod properties;
 mod range;
 mod reply;
+#[cfg(test)]
+mod tests;
 mod xml;
 
 use std::fmt::Display;
