@@ -1,3 +1,81 @@
-//! The routes under `/api/v1/`.
+//! The routes under `/api/v1/`: real status codes, JSON in and out.
 
+mod cluster;
+mod content;
+mod files;
+mod storage;
+mod uploads;
 pub mod wire;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{Method, header};
+
+use crate::error::ApiError;
+use crate::route::Access::{Admin, User};
+use crate::route::{Access, Call, Route};
+
+pub(crate) const OPENAPI: &str = include_str!("v1/openapi.json");
+
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        route(Method::GET, "/openapi.json", User, openapi),
+        route(Method::GET, "/status", Admin, cluster::status),
+        route(Method::POST, "/cluster", Admin, cluster::create),
+        route(Method::POST, "/cluster/join", Admin, cluster::join),
+        route(Method::POST, "/cluster/leave", Admin, cluster::leave),
+        route(Method::GET, "/config", Admin, cluster::config),
+        route(Method::PATCH, "/config", Admin, cluster::change_config),
+        route(Method::GET, "/nodes", Admin, cluster::nodes),
+        route(Method::DELETE, "/nodes/{id}", Admin, cluster::remove_node),
+        route(Method::PUT, "/nodes/{id}/state", Admin, cluster::set_state),
+        route(Method::POST, "/nodes/{id}/probe", Admin, cluster::probe),
+        route(Method::GET, "/tokens", Admin, cluster::tokens),
+        route(Method::POST, "/tokens", Admin, cluster::create_token),
+        route(Method::DELETE, "/tokens/{id}", Admin, cluster::revoke_token),
+        route(Method::GET, "/volumes", Admin, storage::volumes),
+        route(Method::POST, "/volumes", Admin, storage::add_volume),
+        route(Method::PATCH, "/volumes/{id}", Admin, storage::change_volume),
+        route(Method::DELETE, "/volumes/{id}", Admin, storage::remove_volume),
+        route(Method::POST, "/rescan", Admin, storage::rescan),
+        route(Method::GET, "/policies", Admin, storage::policies),
+        route(Method::PUT, "/policies", Admin, storage::set_policy),
+        route(Method::DELETE, "/policies", Admin, storage::unset_policy),
+        route(Method::GET, "/files/stat", User, files::stat),
+        route(Method::GET, "/files/list", User, files::list),
+        route(Method::GET, "/files/walk", User, files::walk),
+        route(Method::GET, "/files/glob", User, files::glob),
+        route(Method::POST, "/files/mkdir", User, files::make_folder),
+        route(Method::POST, "/files/move", User, files::rename),
+        route(Method::POST, "/files/copy", User, files::copy),
+        route(Method::DELETE, "/files", User, files::remove),
+        route(Method::GET, "/files/content", User, content::download),
+        route(Method::PUT, "/files/content", User, uploads::put),
+        route(Method::POST, "/uploads", User, uploads::begin),
+        route(Method::GET, "/uploads/{id}", User, uploads::progress),
+        route(Method::PATCH, "/uploads/{id}", User, uploads::append),
+        route(Method::POST, "/uploads/{id}/finish", User, uploads::finish),
+        route(Method::DELETE, "/uploads/{id}", User, uploads::abort),
+    ]
+}
+
+fn route<F, R>(method: Method, path: &'static str, access: Access, handler: fn(Call) -> F) -> Route
+where
+    F: Future<Output = Result<R, ApiError>> + Send + 'static,
+    R: IntoResponse + 'static,
+{
+    let changes = method != Method::GET;
+    Route::new(Some(method), path, access, changes, handler)
+}
+
+pub(crate) fn refusal(error: ApiError) -> Response {
+    let status = error.status();
+    let body = Json(wire::Error { code: error.code, message: error.message });
+    let mut response = (status, body).into_response();
+    response.headers_mut().extend(error.headers);
+    response
+}
+
+async fn openapi(_: Call) -> Result<impl IntoResponse, ApiError> {
+    Ok(([(header::CONTENT_TYPE, "application/json")], OPENAPI))
+}

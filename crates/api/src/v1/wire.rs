@@ -48,7 +48,7 @@ pub enum ErrorCode {
     WrongType,
     /// 409: the folder is not empty.
     NotEmpty,
-    /// 409: the upload is at another offset; ask for it and go on from there.
+    /// 409: the upload is at another offset, or not at its end; ask for it and go on from there.
     WrongOffset,
     /// 409: the node or cluster is not in a state to do this.
     Conflict,
@@ -210,7 +210,7 @@ pub struct ChangeConfig {
 /// `POST /tokens` answers with a [`NewToken`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CreateToken {
-    /// How long it is good for; a day by default.
+    /// How long it is good for, up to 30 days; a day by default.
     pub ttl_seconds: Option<u64>,
 }
 

@@ -1,0 +1,208 @@
+//! The one way in: authenticate, find the route, run it.
+
+use std::sync::Arc;
+
+use axum::BoxError;
+use axum::body::{Body, Bytes, HttpBody};
+use axum::response::Response;
+use covey_drive::{Drive, ResumableUploads};
+use covey_identity::{Caller, Identity, Intent};
+use covey_membership::Membership;
+use covey_model::Timing;
+use covey_replication::Replication;
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, header};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::error::ApiError;
+use crate::route::{Access, Call, Route};
+use crate::wire::ErrorCode;
+use crate::{system, v1, wire};
+
+/// Changes that may be under way at once.
+const MAX_CHANGES: usize = 1024;
+
+/// What the routes call on.
+pub struct Services {
+    /// Says who is asking.
+    pub identity: Identity,
+    /// The files.
+    pub drive: Drive,
+    /// None with `--disable-cluster`.
+    pub membership: Option<Membership>,
+    /// None with `--disable-cluster`.
+    pub replication: Option<Replication>,
+    /// Limits how long a body may take.
+    pub timing: Timing,
+}
+
+/// Answers everything under `/api/` and `/system/`. Cheap to clone.
+#[derive(Clone)]
+pub struct Api(Arc<Node>);
+
+pub(crate) struct Node {
+    pub(crate) identity: Identity,
+    pub(crate) drive: Drive,
+    pub(crate) uploads: ResumableUploads,
+    pub(crate) timing: Timing,
+    membership: Option<Membership>,
+    replication: Option<Replication>,
+    v1: Vec<Route>,
+    system: Vec<Route>,
+    changes: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Node {
+    pub(crate) fn membership(&self) -> Result<&Membership, ApiError> {
+        self.membership.as_ref().ok_or_else(ApiError::cluster_disabled)
+    }
+
+    pub(crate) fn replication(&self) -> Result<&Replication, ApiError> {
+        self.replication.as_ref().ok_or_else(ApiError::cluster_disabled)
+    }
+}
+
+impl Api {
+    /// The routes over these services.
+    pub fn new(services: Services) -> Self {
+        let Services { identity, drive, membership, replication, timing } = services;
+        Self(Arc::new(Node {
+            uploads: ResumableUploads::new(drive.clone(), timing.upload_idle),
+            identity,
+            drive,
+            timing,
+            membership,
+            replication,
+            v1: v1::routes(),
+            system: system::routes(),
+            changes: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        }))
+    }
+
+    /// Whether a request for `path` belongs here.
+    pub fn serves(path: &str) -> bool {
+        path.starts_with("/api/") || path.starts_with("/system/")
+    }
+
+    /// Authenticates and answers a request.
+    pub async fn handle<B>(&self, request: Request<B>, caller: Caller) -> Response
+    where
+        B: HttpBody<Data = Bytes> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        let (head, body) = request.map(Body::new).into_parts();
+        let mut response = if head.uri.path().starts_with("/system/") {
+            let target = head.uri.clone();
+            self.system(head, body, caller).await.unwrap_or_else(|error| system::refusal(error, &target))
+        } else {
+            self.dispatch(Table::V1, head, body, caller).await.unwrap_or_else(v1::refusal)
+        };
+        // Files and names are other people's text: no browser may run it, and no shared cache keep it.
+        let headers = response.headers_mut();
+        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
+        headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("private, no-store"));
+        response
+    }
+
+    /// Ends the changes under way, which are as safe to cut short as to crash in, and drops open uploads.
+    pub async fn stop(&self) {
+        self.0.stopping.cancel();
+        self.0.changes.close();
+        self.0.changes.wait().await;
+        self.0.uploads.stop().await;
+    }
+
+    async fn system(&self, head: Parts, body: Body, caller: Caller) -> Result<Response, ApiError> {
+        // These three are the only routes that run without a principal.
+        match head.uri.path() {
+            "/system/auth/login" => system::auth::login(&self.0, head, body, caller).await,
+            "/system/auth/logout" => system::auth::logout(&self.0, &head, caller),
+            "/system/auth/checkLogin" => Ok(system::auth::check_login(&self.0, &head, caller).await),
+            _ if self.0.membership.is_none() => Err(ApiError::cluster_disabled()),
+            _ => self.dispatch(Table::System, head, body, caller).await,
+        }
+    }
+
+    async fn dispatch(
+        &self,
+        table: Table,
+        head: Parts,
+        body: Body,
+        caller: Caller,
+    ) -> Result<Response, ApiError> {
+        let node = &self.0;
+        let found = table.find(node, &head);
+        let changes = found.as_ref().is_ok_and(|(route, _)| route.changes);
+        let who =
+            node.identity.authenticate(&head.headers, table.intent(changes, &head.method), caller).await?;
+        let (route, id) = found?;
+        if route.access == Access::Admin {
+            node.membership()?;
+            if !who.admin {
+                return Err(ApiError::not_admin());
+            }
+        }
+        let answer = (route.handler)(Call { node: node.clone(), who, head, body, id });
+        if changes { self.run_to_the_end(answer).await } else { answer.await }
+    }
+
+    /// The server drops a handler whose client has gone. A join or a move must not stop halfway for that.
+    async fn run_to_the_end(
+        &self,
+        change: impl Future<Output = Result<Response, ApiError>> + Send + 'static,
+    ) -> Result<Response, ApiError> {
+        if self.0.changes.len() >= MAX_CHANGES {
+            let message =
+                format!("{MAX_CHANGES} changes are already under way on this node; try again later");
+            return Err(ApiError::new(ErrorCode::TooMany, message));
+        }
+        let task = self.0.changes.spawn(self.0.stopping.clone().run_until_cancelled_owned(change));
+        task.await.ok().flatten().unwrap_or_else(|| {
+            Err(ApiError::new(ErrorCode::Unavailable, "the node is stopping; try again when it is back"))
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Table {
+    V1,
+    System,
+}
+
+impl Table {
+    fn find<'a>(self, node: &'a Node, head: &Parts) -> Result<(&'a Route, String), ApiError> {
+        let (prefix, routes) = match self {
+            Self::V1 => (wire::PREFIX, &node.v1),
+            Self::System => (system::PREFIX, &node.system),
+        };
+        let path = head.uri.path().strip_prefix(prefix).unwrap_or_default();
+        let mut allowed = Vec::new();
+        for route in routes {
+            match route.id_in(path) {
+                Some(id) if route.takes(&head.method) => return Ok((route, id.to_owned())),
+                Some(_) => allowed.extend(route.method.as_ref().map(Method::as_str)),
+                None => {}
+            }
+        }
+        if allowed.is_empty() {
+            let message = format!("there is no such route; {}/openapi.json lists them", wire::PREFIX);
+            return Err(ApiError::new(ErrorCode::NoRoute, message));
+        }
+        let allowed = allowed.join(", ");
+        let refusal = ApiError::new(ErrorCode::WrongMethod, format!("this route takes only {allowed}"));
+        Err(refusal.with_header(header::ALLOW, allowed))
+    }
+
+    fn intent(self, changes: bool, method: &Method) -> Intent {
+        match self {
+            _ if changes => Intent::change_by(method),
+            Self::V1 => Intent::Read,
+            // No other site has any business with these, even where they only read.
+            Self::System => Intent::Change,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! A refusal, and how each service's errors become one.
+
+use std::fmt::Display;
+
+use covey_drive::{DriveError, ErrorKind, ResumeError};
+use covey_identity::{AuthError, IdentityError};
+use covey_membership::MembershipError;
+use covey_model::{IdError, PathError};
+use covey_replication::HandOverError;
+use http::{HeaderName, HeaderValue, StatusCode};
+
+use crate::wire::ErrorCode;
+
+/// What a handler refuses with. Each family of routes writes it in its own way.
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    pub(crate) code: ErrorCode,
+    pub(crate) message: String,
+    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
+    /// Set where the request never reached its route.
+    pub(crate) denied: Option<Denied>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Denied {
+    NotLoggedIn,
+    Credentials,
+    NotAdmin,
+}
+
+impl ApiError {
+    pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
+        let message = message.to_string();
+        if code == ErrorCode::Internal {
+            tracing::warn!(error = ?message, "a request failed");
+        }
+        Self { code, message, headers: Vec::new(), denied: None }
+    }
+
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorCode::Invalid, message)
+    }
+
+    pub(crate) fn cluster_disabled() -> Self {
+        Self::new(ErrorCode::ClusterDisabled, "this node runs with --disable-cluster; restart it without")
+    }
+
+    pub(crate) fn not_admin() -> Self {
+        let refusal = Self::new(ErrorCode::Forbidden, "only an administrator may do this");
+        Self { denied: Some(Denied::NotAdmin), ..refusal }
+    }
+
+    pub(crate) fn with_header(mut self, name: HeaderName, value: String) -> Self {
+        self.headers.extend(value.try_into().map(|value| (name, value)));
+        self
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        use ErrorCode::*;
+        match self.code {
+            Invalid => StatusCode::BAD_REQUEST,
+            Unauthenticated => StatusCode::UNAUTHORIZED,
+            Forbidden => StatusCode::FORBIDDEN,
+            NotFound | NoRoute | ClusterDisabled => StatusCode::NOT_FOUND,
+            WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+            NoParent | Exists | WrongType | NotEmpty | WrongOffset | Conflict => StatusCode::CONFLICT,
+            Precondition => StatusCode::PRECONDITION_FAILED,
+            TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            BadRange => StatusCode::RANGE_NOT_SATISFIABLE,
+            TooMany => StatusCode::TOO_MANY_REQUESTS,
+            Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Full => StatusCode::INSUFFICIENT_STORAGE,
+            Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+impl From<AuthError> for ApiError {
+    fn from(error: AuthError) -> Self {
+        let code = match error {
+            AuthError::Missing | AuthError::Wrong => ErrorCode::Unauthenticated,
+            AuthError::CrossSite => ErrorCode::Forbidden,
+            AuthError::Throttled => ErrorCode::TooMany,
+            AuthError::NoAccounts => ErrorCode::Unavailable,
+        };
+        Self {
+            headers: error.headers().iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
+            denied: Some(if error == AuthError::Missing { Denied::NotLoggedIn } else { Denied::Credentials }),
+            ..Self::new(code, error)
+        }
+    }
+}
+
+impl From<DriveError> for ApiError {
+    fn from(error: DriveError) -> Self {
+        let code = match error.kind() {
+            ErrorKind::NotFound => ErrorCode::NotFound,
+            ErrorKind::NoParent => ErrorCode::NoParent,
+            ErrorKind::Exists => ErrorCode::Exists,
+            ErrorKind::WrongType => ErrorCode::WrongType,
+            ErrorKind::NotEmpty => ErrorCode::NotEmpty,
+            ErrorKind::Precondition => ErrorCode::Precondition,
+            ErrorKind::Forbidden => ErrorCode::Forbidden,
+            ErrorKind::Invalid => ErrorCode::Invalid,
+            ErrorKind::Full => ErrorCode::Full,
+            ErrorKind::Unavailable => ErrorCode::Unavailable,
+            ErrorKind::Internal => ErrorCode::Internal,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<ResumeError> for ApiError {
+    fn from(error: ResumeError) -> Self {
+        let code = match error {
+            ResumeError::Drive(error) => return error.into(),
+            ResumeError::Unknown => ErrorCode::NotFound,
+            ResumeError::TooMany => ErrorCode::TooMany,
+            ResumeError::WrongOffset { .. } | ResumeError::Short { .. } => ErrorCode::WrongOffset,
+            ResumeError::TooLong(_) => ErrorCode::Invalid,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<MembershipError> for ApiError {
+    fn from(error: MembershipError) -> Self {
+        use MembershipError::*;
+        let code = match error {
+            Token(_) | JoinRefused(_) | OwnToken | Seal(_) | RemoveSelf => ErrorCode::Invalid,
+            UnknownState(_) | Name(_) | Url(_) | Id(_) => ErrorCode::Invalid,
+            UnknownToken(_) | UnknownNode(_) => ErrorCode::NotFound,
+            NoCluster | AlreadyMember(_) | InAnotherCluster(_) | Cloned | NoUrl => ErrorCode::Conflict,
+            TooManyTokens(_) => ErrorCode::TooMany,
+            JoinFailed(_) | Hello(_) | Stopped => ErrorCode::Unavailable,
+            _ => ErrorCode::Internal,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<IdentityError> for ApiError {
+    fn from(error: IdentityError) -> Self {
+        let late = matches!(error, IdentityError::Late);
+        Self::new(if late { ErrorCode::Unavailable } else { ErrorCode::Internal }, error)
+    }
+}
+
+impl From<HandOverError> for ApiError {
+    fn from(error: HandOverError) -> Self {
+        match error {
+            HandOverError::Drive(error) => error.into(),
+            error => Self::new(ErrorCode::Conflict, error),
+        }
+    }
+}
+
+impl From<PathError> for ApiError {
+    fn from(error: PathError) -> Self {
+        Self::invalid(error)
+    }
+}
+
+impl From<IdError> for ApiError {
+    fn from(error: IdError) -> Self {
+        Self::invalid(error)
+    }
+}

@@ -1,0 +1,89 @@
+//! The routes under `/system/`, which keep the shapes and habits that ArozOS clients rely on:
+//! form or query input under any method, and most errors as 200 with `{"error": text}`.
+
+mod agent;
+pub(crate) mod auth;
+mod meta;
+mod params;
+mod storage;
+
+use axum::Json;
+use axum::response::{IntoResponse, Redirect, Response};
+use http::{Method, StatusCode, Uri};
+use serde_json::{Value, json};
+
+use crate::error::{ApiError, Denied};
+use crate::route::{Access, Call, Route};
+use crate::wire::ErrorCode;
+
+pub(crate) const PREFIX: &str = "/system/cluster";
+
+type Answer = Result<Json<Value>, ApiError>;
+
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        read("/status", agent::status),
+        change("/create", agent::create),
+        change("/join", agent::join),
+        Route { method: Some(Method::POST), ..change("/leave", agent::leave) },
+        Route { method: Some(Method::POST), ..change("/config", agent::change_config) },
+        read("/config", agent::config),
+        // It changes nothing, but it makes the node connect to where the caller says.
+        change("/testurl", agent::test_url),
+        read("/nodes", agent::nodes),
+        read("/capabilities", agent::capabilities),
+        change("/node/remove", agent::remove_node),
+        change("/node/state", agent::set_state),
+        read("/node/probe", agent::probe),
+        change("/token/new", agent::new_token),
+        read("/token/list", agent::tokens),
+        change("/token/revoke", agent::revoke_token),
+        read("/meta/status", meta::status),
+        read("/meta/ls", meta::list),
+        read("/meta/stat", meta::stat),
+        read("/meta/policy/list", meta::policies),
+        change("/meta/policy/set", meta::set_policy),
+        read("/storage/status", storage::status),
+        change("/storage/volume/add", storage::add_volume),
+        change("/storage/volume/remove", storage::remove_volume),
+        change("/storage/volume/readonly", storage::set_read_only),
+        change("/storage/rescan", storage::rescan),
+    ]
+}
+
+fn read<F, R>(path: &'static str, handler: fn(Call) -> F) -> Route
+where
+    F: Future<Output = Result<R, ApiError>> + Send + 'static,
+    R: IntoResponse + 'static,
+{
+    Route::new(None, path, Access::Admin, false, handler)
+}
+
+fn change<F>(path: &'static str, handler: fn(Call) -> F) -> Route
+where
+    F: Future<Output = Answer> + Send + 'static,
+{
+    Route::new(None, path, Access::Admin, true, handler)
+}
+
+fn ok() -> Answer {
+    Ok(Json(json!("OK")))
+}
+
+pub(crate) fn refusal(error: ApiError, target: &Uri) -> Response {
+    let status = match error.denied {
+        Some(Denied::NotLoggedIn) => {
+            let query = serde_urlencoded::to_string([("redirect", target.path())]).unwrap_or_default();
+            return Redirect::temporary(&format!("/login.html?{query}")).into_response();
+        }
+        Some(Denied::NotAdmin) => StatusCode::UNAUTHORIZED,
+        Some(Denied::Credentials) => error.status(),
+        None if matches!(error.code, ErrorCode::NoRoute | ErrorCode::ClusterDisabled) => {
+            StatusCode::NOT_FOUND
+        }
+        None => StatusCode::OK,
+    };
+    let mut response = (status, Json(json!({ "error": error.message }))).into_response();
+    response.headers_mut().extend(error.headers);
+    response
+}

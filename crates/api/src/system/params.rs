@@ -1,0 +1,66 @@
+//! Form input, from the body or the query.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use http::header;
+use http::request::Parts;
+
+use crate::error::ApiError;
+use crate::input;
+use crate::route::Call;
+
+const FORM: &str = "application/x-www-form-urlencoded";
+
+/// The body's pairs, then the query's. The first of a name counts.
+pub(super) struct Params(Vec<(String, String)>);
+
+impl Params {
+    pub(super) async fn of(call: &mut Call) -> Result<Self, ApiError> {
+        Self::read(&call.head, std::mem::take(&mut call.body), call.node.timing.request_timeout).await
+    }
+
+    pub(super) async fn read(head: &Parts, body: Body, time_limit: Duration) -> Result<Self, ApiError> {
+        let body = input::small_body(body, time_limit).await?;
+        let is_form = head.headers.get(header::CONTENT_TYPE).is_none_or(|kind| {
+            kind.as_bytes().get(..FORM.len()).is_some_and(|kind| kind.eq_ignore_ascii_case(FORM.as_bytes()))
+        });
+        if !is_form && !body.is_empty() {
+            return Err(ApiError::invalid(format!("this route takes a form; send the body as {FORM}")));
+        }
+        let mut pairs: Vec<_> = input::form(&body)?;
+        pairs.append(&mut input::form(input::query_bytes(head))?);
+        Ok(Self(pairs))
+    }
+
+    /// The value, even if it is empty.
+    pub(super) fn given(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The value, unless it is empty.
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.given(name).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn require(&self, name: &str) -> Result<&str, ApiError> {
+        self.get(name).ok_or_else(|| missing(name))
+    }
+
+    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>, ApiError> {
+        match self.get(name).map(str::to_ascii_lowercase).as_deref() {
+            None => Ok(None),
+            Some("true" | "1") => Ok(Some(true)),
+            Some("false" | "0") => Ok(Some(false)),
+            Some(_) => Err(ApiError::invalid(format!("the parameter `{name}` must be true, false, 1 or 0"))),
+        }
+    }
+
+    pub(super) fn require_flag(&self, name: &str) -> Result<bool, ApiError> {
+        self.flag(name)?.ok_or_else(|| missing(name))
+    }
+}
+
+fn missing(name: &str) -> ApiError {
+    ApiError::invalid(format!("the parameter `{name}` is missing; give it in the form or the query"))
+}

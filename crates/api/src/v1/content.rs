@@ -1,0 +1,100 @@
+//! Downloads, whole or in part.
+
+use std::ops::Range;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use covey_drive::{Condition, Entry};
+use covey_model::{Digest, Vpath};
+use http::{HeaderMap, Method, StatusCode, header};
+
+use super::files::condition;
+use super::wire::{self, ErrorCode};
+use crate::error::ApiError;
+use crate::route::Call;
+
+pub(super) async fn download(call: Call) -> Result<Response, ApiError> {
+    let at: Vpath = call.query::<wire::PathQuery>()?.path.parse()?;
+    let entry = call.node.drive.stat(&call.who, &at).await?;
+    let Some(sha256) = entry.sha256() else {
+        return Err(ApiError::new(ErrorCode::WrongType, format!("{at} is a folder; list it instead")));
+    };
+    let (etag, size, about) = (entry.etag(), entry.size(), about(&entry, sha256));
+
+    let Condition { if_match, if_none_match } = condition(&call.head.headers);
+    if !(Condition { if_match, if_none_match: None }).holds(Some(&etag)) {
+        return Err(ApiError::new(ErrorCode::Precondition, format!("{at} has changed; look it up again")));
+    } else if !(Condition { if_match: None, if_none_match }).holds(Some(&etag)) {
+        return Ok((StatusCode::NOT_MODIFIED, about).into_response());
+    }
+
+    let part = wanted_part(&call.head.headers, &etag, size);
+    if part.as_ref().is_some_and(Range::is_empty) {
+        let refusal =
+            ApiError::new(ErrorCode::BadRange, format!("the range is outside the {size} bytes of {at}"));
+        return Err(refusal.with_header(header::CONTENT_RANGE, format!("bytes */{size}")));
+    }
+    let span = part.clone().unwrap_or(0..size);
+    let framing = [
+        (header::CONTENT_LENGTH, (span.end - span.start).to_string()),
+        (header::CONTENT_TYPE, mime_guess::from_path(at.path.name()).first_or_octet_stream().to_string()),
+    ];
+    let body = match call.head.method {
+        Method::HEAD => Body::empty(),
+        _ => Body::from_stream(call.node.drive.read(&call.who, at.space, &entry, span).await?),
+    };
+    let status = if part.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    let range =
+        part.map(|part| [(header::CONTENT_RANGE, format!("bytes {}-{}/{size}", part.start, part.end - 1))]);
+    Ok((status, about, framing, range, body).into_response())
+}
+
+fn about(entry: &Entry, sha256: Digest) -> [(&'static str, String); 6] {
+    [
+        ("etag", entry.etag()),
+        ("last-modified", entry.modified.format("%a, %d %b %Y %H:%M:%S GMT").to_string()),
+        ("accept-ranges", "bytes".to_owned()),
+        ("cache-control", "private, no-cache, no-transform".to_owned()),
+        ("x-covey-sha256", sha256.to_string()),
+        ("x-covey-modified", entry.modified.nanos().to_string()),
+    ]
+}
+
+/// None for the whole file. A date in `If-Range` never matches: users set dates, so it proves nothing.
+fn wanted_part(headers: &HeaderMap, etag: &str, size: u64) -> Option<Range<u64>> {
+    let unchanged = headers.get(header::IF_RANGE).is_none_or(|tag| tag == etag);
+    parse_range(headers.get(header::RANGE).filter(|_| unchanged)?.to_str().ok()?, size)
+}
+
+/// Empty where the range is outside the file. HTTP lets a server ignore malformed and multiple ranges.
+fn parse_range(text: &str, size: u64) -> Option<Range<u64>> {
+    let number = |text: &str| text.parse::<u64>().ok();
+    match text.strip_prefix("bytes=")?.trim().split_once('-')? {
+        ("", count) => Some(size.saturating_sub(number(count)?)..size),
+        (first, "") => Some(number(first)?..size),
+        (first, last) => {
+            let (first, last) = (number(first)?, number(last)?);
+            (first <= last).then(|| first..last.saturating_add(1).min(size))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_are_cut_to_the_file() {
+        let parse = |text: &str| parse_range(&format!("bytes={text}"), 10);
+        for (text, range) in [("0-0", 0..1), ("4-", 4..10), ("-3", 7..10), ("-99", 0..10)] {
+            assert_eq!(parse(text), Some(range), "{text}");
+        }
+        assert_eq!(parse("2-18446744073709551615"), Some(2..10));
+        for outside in ["10-", "11-20", "-0"] {
+            assert!(parse(outside).unwrap().is_empty(), "{outside}");
+        }
+        for ignored in ["", "-", "5-4", "0-1,4-5", "a-b"] {
+            assert_eq!(parse(ignored), None, "{ignored}");
+        }
+    }
+}
