@@ -78,6 +78,14 @@ impl Call {
         })
     }
 
+    /// Refuses a request whose `format` parameter is not the one that this release speaks.
+    pub fn require_format(&self, known: u32) -> Result<(), Refusal> {
+        if self.query::<u32>("format")? == known {
+            return Ok(());
+        }
+        Err(Refusal::new(StatusCode::BAD_REQUEST, format_args!("this node speaks only format {known}; upgrade it")))
+    }
+
     /// The body, read as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         serde_json::from_slice(&self.body).map_err(|error| {

@@ -31,7 +31,12 @@ macro_rules! uuid_id {
         impl $name {
             /// A fresh id.
             pub fn random() -> Self {
-                Self(uuid::Builder::from_random_bytes(rand::random()).into_uuid())
+                Self::from_random(rand::random())
+            }
+
+            /// A fresh id from the caller's randomness.
+            pub const fn from_random(bytes: [u8; 16]) -> Self {
+                Self(uuid::Builder::from_random_bytes(bytes).into_uuid())
             }
 
             /// The id with these stored bytes.

@@ -1,0 +1,117 @@
+//! Which volumes hold which bodies.
+//!
+//! Copies are rows of their own, so that bookkeeping can never undo an edit or a delete. The key is the
+//! body's digest, its birth and the volume; only the volume's node has a say in the row.
+
+use covey_model::{Body, Content, Time, VolumeId};
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::encode;
+use crate::row::{Kind, Row, State, Value, WriterId};
+use crate::view::{blob, collect, latest};
+use crate::{IndexError, Txn, View};
+
+/// Equal content is common (think of empty files), and a few stand-ins are as good as all.
+const STAND_INS: i64 = 64;
+
+/// What a volume's node last said of its copy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CopyState {
+    /// Durable and checked.
+    Held,
+    /// On the volume, but some of its bytes are wrong.
+    Damaged,
+    /// No longer on the volume. A state that a later release added reads as this: it does not vouch.
+    #[serde(other)]
+    Gone,
+}
+
+/// One volume's copy of a body.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Copy {
+    /// Of what.
+    pub body: Body,
+    /// Where.
+    pub volume: VolumeId,
+    /// In what state.
+    pub state: CopyState,
+    /// Since when.
+    pub since: Time,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Payload {
+    state: CopyState,
+    since: Time,
+}
+
+fn key(body: &Body, volume: VolumeId) -> Vec<u8> {
+    [&body.content.sha256.0[..], &body.born.to_be_bytes(), volume.as_bytes()].concat()
+}
+
+pub(crate) fn parse_key(key: &[u8]) -> Option<(i64, VolumeId)> {
+    let (born, volume) = key.get(32..)?.split_first_chunk()?;
+    Some((i64::from_be_bytes(*born), VolumeId::from_bytes(volume.try_into().ok()?)))
+}
+
+impl View<'_> {
+    /// The copies of `body` that are not gone.
+    pub fn copies(&self, body: &Body) -> Result<Vec<Copy>, IndexError> {
+        let edge = |byte| key(body, VolumeId::from_bytes([byte; 16]));
+        self.copies_between(body.content, &edge(0), &edge(0xff), i64::MAX)
+    }
+
+    /// Some copies of any body with this content, which can stand in for each other.
+    pub fn copies_of_content(&self, content: Content) -> Result<Vec<Copy>, IndexError> {
+        let edge = |byte| [&content.sha256.0[..], &[byte; 24]].concat();
+        self.copies_between(content, &edge(0), &edge(0xff), STAND_INS)
+    }
+
+    /// The state of one volume's copy.
+    pub fn copy_state(&self, body: &Body, volume: VolumeId) -> Result<CopyState, IndexError> {
+        let key = key(body, volume);
+        let copy = self.copies_between(body.content, &key, &key, 1)?.pop();
+        Ok(copy.map_or(CopyState::Gone, |copy| copy.state))
+    }
+
+    fn copies_between(
+        &self,
+        content: Content,
+        first: &[u8],
+        last: &[u8],
+        limit: i64,
+    ) -> Result<Vec<Copy>, IndexError> {
+        let sql = "SELECT key, state FROM rows WHERE kind = ?1 AND key BETWEEN ?2 AND ?3 LIMIT +?4";
+        collect(self.db(), sql, params![Kind::COPY.0, first, last, limit], |row| {
+            let known = parse_key(blob(row, 0)?).zip(latest::<Payload>(row, 1)?);
+            Ok(known.and_then(|((born, volume), (_, Payload { state, since }))| {
+                (state != CopyState::Gone).then_some(Copy {
+                    body: Body { content, born },
+                    volume,
+                    state,
+                    since,
+                })
+            }))
+        })
+    }
+}
+
+impl Txn<'_> {
+    /// Records the state of a copy on one of this node's own volumes.
+    pub fn set_copy(&mut self, body: &Body, volume: VolumeId, state: CopyState) -> Result<(), IndexError> {
+        if self.copy_state(body, volume)? == state {
+            return Ok(());
+        }
+        self.set_latest(Kind::COPY, key(body, volume), &Payload { state, since: self.now() })
+    }
+
+    /// Passes on a volume's word that it has durably staged a new body, so that a version and its first
+    /// copies are published in one change. The row loses to whatever the volume's node says itself.
+    pub fn relay_first_copy(&mut self, body: &Body, volume: VolumeId) -> Result<(), IndexError> {
+        let payload = encode(&Payload { state: CopyState::Held, since: self.now() });
+        let state = State::Latest(Value { stamp: 0, writer: WriterId(0), payload });
+        self.write_row(Row { kind: Kind::COPY, key: key(body, volume), state })
+    }
+}

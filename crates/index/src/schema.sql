@@ -1,0 +1,46 @@
+-- One row for each path that ever held something. Only `state` is replicated; the rest derives from it.
+CREATE TABLE entries (
+    parent    TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    children  INTEGER NOT NULL, -- how many children are shown
+    shown     INTEGER NOT NULL,
+    contested INTEGER NOT NULL, -- a conflict waits to be resolved
+    born      INTEGER,          -- of the shown file's body
+    seq       INTEGER NOT NULL, -- grows whenever the entry or one of its copies changes
+    state     BLOB NOT NULL,
+    PRIMARY KEY (parent, name)
+) WITHOUT ROWID;
+CREATE INDEX entries_by_seq ON entries (seq);
+CREATE INDEX entries_by_born ON entries (born) WHERE born IS NOT NULL;
+CREATE INDEX entries_contested ON entries (contested) WHERE contested;
+
+-- Rows of every other kind, known or not.
+CREATE TABLE rows (
+    kind      INTEGER NOT NULL,
+    key       BLOB NOT NULL,
+    kept_born INTEGER, -- of the body that a history row keeps
+    state     BLOB NOT NULL,
+    PRIMARY KEY (kind, key)
+) WITHOUT ROWID;
+CREATE INDEX rows_by_kept_born ON rows (kept_born) WHERE kept_born IS NOT NULL;
+
+-- Recent changes by every writer, oldest first.
+CREATE TABLE log (
+    writer  INTEGER NOT NULL,
+    counter INTEGER NOT NULL,
+    rows    BLOB NOT NULL,
+    UNIQUE (writer, counter)
+);
+
+-- Every change up to `counter` is applied; those above `floor` are also in the log.
+CREATE TABLE writers (
+    writer  INTEGER PRIMARY KEY,
+    counter INTEGER NOT NULL,
+    floor   INTEGER NOT NULL
+);
+
+-- The digest and the running totals.
+CREATE TABLE head (
+    id    INTEGER PRIMARY KEY CHECK (id = 1),
+    value BLOB NOT NULL
+);

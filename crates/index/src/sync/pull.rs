@@ -1,0 +1,120 @@
+//! Fetches what this node has missed, one peer at a time, and resolves the conflicts that come to light.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use covey_membership::Liveness;
+use covey_model::NodeId;
+
+use super::{Freshness, Shared, SyncError, wire};
+use crate::{IndexError, SnapshotCursor, View};
+
+/// Conflicts resolved in one change.
+const RESOLVE_BATCH: u32 = 100;
+
+pub(super) async fn whenever_needed(shared: Arc<Shared>) {
+    let (mut commits, mut rosters) = (shared.index.watch(), shared.membership.watch());
+    loop {
+        if *shared.freshness.borrow() != Freshness::Current {
+            first_round(&shared).await;
+        }
+        let differing = std::mem::take(&mut *shared.differing.lock());
+        for peer in differing {
+            pull_or_log(&shared, &peer).await;
+        }
+        // Not during a pull: half of a peer's rows can look like a conflict that the rest would undo.
+        let waiting = *shared.freshness.borrow() != Freshness::Current;
+        if !waiting && let Err(error) = resolve(&shared).await {
+            tracing::warn!(%error, "cannot resolve conflicts");
+            tokio::time::sleep(shared.timing.heartbeat).await;
+        }
+        tokio::select! {
+            () = shared.pull_wanted.notified() => {}
+            open = async { rosters.changed().await.is_ok() }, if waiting => if !open { return },
+            open = async { commits.wait_for(|it| it.head.contested > 0).await.is_ok() }, if !waiting => {
+                if !open { return }
+            }
+        }
+    }
+}
+
+/// Asks the peers in turn until the index can be called current.
+async fn first_round(shared: &Arc<Shared>) {
+    let head = shared.index.committed().head;
+    if shared.check_cluster(&head).is_err() {
+        return;
+    }
+    let roster = shared.membership.roster();
+    let mut peers: Vec<_> = roster.peers().collect();
+    peers.sort_by_key(|peer| peer.liveness != Liveness::Online);
+    let mut silent: BTreeSet<_> = peers.iter().map(|peer| &peer.id).collect();
+    for peer in peers {
+        match pull_or_log(shared, &peer.id).await {
+            Some(true) => {
+                silent.clear();
+                break;
+            }
+            Some(false) => drop(silent.remove(&peer.id)),
+            None => {}
+        }
+    }
+    // A blank index needs a filled peer, or else the word of every peer that it has nothing more.
+    if !head.filled && !silent.is_empty() {
+        return;
+    }
+    let filled = wire::merge(shared, move |txn| {
+        if txn.head().cluster != head.cluster {
+            return Err(SyncError::BetweenClusters);
+        }
+        txn.mark_filled();
+        Ok(())
+    });
+    match filled.await {
+        Ok(()) => drop(shared.freshness.send_replace(Freshness::Current)),
+        Err(error) => tracing::warn!(%error, "cannot note that the index has caught up"),
+    }
+}
+
+async fn resolve(shared: &Shared) -> Result<(), IndexError> {
+    if shared.index.committed().head.contested > 0 {
+        shared.index.write(|txn| txn.resolve_some(RESOLVE_BATCH)).await?;
+    }
+    Ok(())
+}
+
+async fn pull_or_log(shared: &Arc<Shared>, peer: &NodeId) -> Option<bool> {
+    pull(shared, peer).await.inspect_err(|error| tracing::debug!(%peer, %error, "cannot pull changes")).ok()
+}
+
+/// Merges all that `peer` had when asked, and says whether the peer's own index is filled.
+async fn pull(shared: &Arc<Shared>, peer: &NodeId) -> Result<bool, SyncError> {
+    let goal = wire::positions(shared, peer).await?;
+    loop {
+        let read = |view: View<'_>| Ok::<_, IndexError>((view.head()?, view.positions()?));
+        let (head, ours) = shared.index.read(read).await?;
+        let page = wire::log(shared, peer, &ours).await?;
+        let diverged = page.positions == head.positions && page.digest != head.digest;
+        let Some(changes) = page.changes.filter(|_| !diverged) else {
+            merge_snapshot(shared, peer).await?;
+            return Ok(page.filled);
+        };
+        // A busy peer always has more, and pushes it anyway.
+        let behind = goal.iter().any(|(writer, counter)| ours.get(writer).is_none_or(|it| it < counter));
+        if !behind || changes.is_empty() {
+            return Ok(page.filled);
+        }
+        wire::merge(shared, move |txn| Ok(txn.apply(&changes)?)).await?;
+    }
+}
+
+async fn merge_snapshot(shared: &Arc<Shared>, peer: &NodeId) -> Result<(), SyncError> {
+    tracing::info!(%peer, "merging a snapshot of the index");
+    let positions = wire::positions(shared, peer).await?;
+    let mut cursor = Some(SnapshotCursor::Start);
+    while let Some(at) = cursor {
+        let page = wire::snapshot(shared, peer, &at).await?;
+        cursor = page.next;
+        wire::merge(shared, move |txn| Ok(txn.merge_rows(page.rows)?)).await?;
+    }
+    wire::merge(shared, move |txn| Ok(txn.reach(&positions)?)).await
+}
