@@ -1,0 +1,183 @@
+//! The stored chunk digests of a file: every chunk's, then every page's.
+//!
+//! They are checked against the root whenever they are read, and can be computed again from the file,
+//! so they are never synced and losing them costs only time.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use covey_model::{CHUNK_BYTES, ChunkHash, ChunkTree, Content, ContentHasher, PAGE_CHUNKS};
+
+use crate::disk::{self, Disk, STAGING};
+use crate::error::About;
+use crate::{VolumeError, os};
+
+const HASH: usize = 32;
+
+/// The checked digests of up to [`PAGE_CHUNKS`] chunks of one file.
+#[derive(Debug, Clone)]
+pub struct Page {
+    content: Content,
+    number: u64,
+    /// The page's chunk digests and then all pages' hashes. Empty for a file of one chunk.
+    proof: Vec<u8>,
+}
+
+impl Page {
+    /// The number of the page that has chunk `chunk`.
+    pub fn number_of(chunk: u64) -> u64 {
+        chunk / PAGE_CHUNKS as u64
+    }
+
+    /// The page of a file of one chunk, which needs no proof.
+    pub fn without_proof(content: Content) -> Option<Self> {
+        (content.chunk_count() == 1).then_some(Self { content, number: 0, proof: Vec::new() })
+    }
+
+    /// Takes `proof` for page `number` of `content`, if it leads to the root.
+    pub fn check(content: Content, number: u64, proof: Vec<u8>) -> Option<Self> {
+        let chunks = chunks_of_page(&content, number);
+        let (digests, pages) = proof.split_at_checked((chunks.end - chunks.start) as usize * HASH)?;
+        let expected = pages.as_chunks::<HASH>().0.get(usize::try_from(number).ok()?)?;
+        let sound = ChunkHash::of(pages) == content.root && ChunkHash::of(digests).0 == *expected;
+        sound.then_some(Self { content, number, proof })
+    }
+
+    /// What another node needs for [`Page::check`].
+    pub fn proof(&self) -> &[u8] {
+        &self.proof
+    }
+
+    /// Whether chunk `chunk` is on this page.
+    pub fn covers(&self, chunk: u64) -> bool {
+        chunks_of_page(&self.content, self.number).contains(&chunk)
+    }
+
+    /// The digest of `bytes`, if they are chunk `chunk`.
+    pub fn verify(&self, chunk: u64, bytes: &[u8]) -> Option<ChunkHash> {
+        let hash = ChunkHash::of(bytes);
+        let sound = match self.proof.as_chunks::<HASH>().0.get((chunk % PAGE_CHUNKS as u64) as usize) {
+            Some(expected) => hash.0 == *expected,
+            None => hash.as_only_chunk() == self.content.root,
+        };
+        (sound && self.covers(chunk)).then_some(hash)
+    }
+
+    pub(crate) fn read(stored: &File, content: Content, number: u64) -> Option<Self> {
+        let (chunks, count) = (chunks_of_page(&content, number), content.chunk_count());
+        let mut proof = read_hashes(stored, chunks).ok()?;
+        proof.extend(read_hashes(stored, count..count + count.div_ceil(PAGE_CHUNKS as u64)).ok()?);
+        Self::check(content, number, proof)
+    }
+}
+
+fn chunks_of_page(content: &Content, number: u64) -> Range<u64> {
+    let edge = |page: u64| page.saturating_mul(PAGE_CHUNKS as u64).min(content.chunk_count());
+    edge(number)..edge(number.saturating_add(1))
+}
+
+fn read_hashes(file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    os::read_at(file, range.start * HASH as u64, (range.end - range.start) as usize * HASH)
+}
+
+/// Digests on their way into the store, in a staging file. They may come in any order.
+pub(crate) struct Draft {
+    file: File,
+    pub(crate) place: PathBuf,
+}
+
+impl Draft {
+    pub(crate) fn open(disk: &mut Disk, stem: &str) -> Result<Self, VolumeError> {
+        let name = format!("{stem}.digests.part");
+        let place = disk::own(STAGING).join(&name);
+        let file = disk.make_dir(&disk::own(STAGING))?.open_draft(&name).about(disk.folder(), &place)?;
+        Ok(Self { file, place })
+    }
+
+    pub(crate) fn set(&self, chunk: u64, hash: ChunkHash) -> io::Result<()> {
+        os::write_at(&self.file, chunk * HASH as u64, &hash.0)
+    }
+
+    pub(crate) fn get(&self, chunk: u64) -> io::Result<Option<ChunkHash>> {
+        Ok(read_hashes(&self.file, chunk..chunk + 1)?.try_into().ok().map(ChunkHash))
+    }
+
+    /// Stores the digests as those of `content`, if they are all there and lead to its root.
+    pub(crate) fn keep(&self, disk: &mut Disk, content: &Content) -> Result<(), VolumeError> {
+        let (mut tree, count) = (ChunkTree::default(), content.chunk_count());
+        for page in 0..count.div_ceil(PAGE_CHUNKS as u64) {
+            let hashes =
+                read_hashes(&self.file, chunks_of_page(content, page)).about(disk.folder(), &self.place)?;
+            hashes.as_chunks().0.iter().for_each(|hash| tree.push(ChunkHash(*hash)));
+        }
+        let (root, pages) = tree.finish();
+        if root != content.root {
+            return Err(VolumeError::Incomplete(disk.folder().to_path_buf()));
+        }
+        os::write_at(&self.file, count * HASH as u64, &pages).about(disk.folder(), &self.place)?;
+        disk.rename_over(&self.place, &disk::digests(content.sha256))
+    }
+}
+
+/// Hashes a file and stores its chunk digests. `progress` is told of each chunk, and may call a halt.
+pub(crate) fn hash_file(
+    file: &File,
+    disk: &mut Disk,
+    mut progress: impl FnMut(u64) -> Result<(), VolumeError>,
+) -> Result<Content, VolumeError> {
+    let size = file.metadata().about(disk.folder(), "")?.len();
+    let draft =
+        (size > CHUNK_BYTES as u64).then(|| Draft::open(disk, &crate::stage::scratch_name())).transpose()?;
+    let mut hash = || {
+        let mut hasher = ContentHasher::default();
+        for (number, offset) in (0..size).step_by(CHUNK_BYTES).enumerate() {
+            let length = (size - offset).min(CHUNK_BYTES as u64);
+            let hash = hasher.push(&os::read_at(file, offset, length as usize).about(disk.folder(), "")?);
+            draft
+                .iter()
+                .try_for_each(|draft| draft.set(number as u64, hash).about(disk.folder(), &draft.place))?;
+            progress(length)?;
+        }
+        let content = hasher.finish().0;
+        draft.iter().try_for_each(|draft| draft.keep(disk, &content))?;
+        Ok(content)
+    };
+    let outcome = hash();
+    if let (Err(_), Some(draft)) = (&outcome, &draft) {
+        disk.remove_own(&draft.place)?;
+    }
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use covey_model::Digest;
+
+    use super::*;
+
+    #[test]
+    fn a_page_of_a_huge_file_is_checked_without_the_others() {
+        let chunk = |number: u64| number.to_be_bytes();
+        let count = 2 * PAGE_CHUNKS as u64 + 3;
+        let (mut tree, stored) = (ChunkTree::default(), tempfile::tempfile().unwrap());
+        for number in 0..count {
+            tree.push(ChunkHash::of(&chunk(number)));
+            os::write_at(&stored, number * 32, &ChunkHash::of(&chunk(number)).0).unwrap();
+        }
+        let (root, pages) = tree.finish();
+        os::write_at(&stored, count * 32, &pages).unwrap();
+        let content = Content { size: count * CHUNK_BYTES as u64 - 1, sha256: Digest([0; 32]), root };
+
+        let last = Page::read(&stored, content, 2).unwrap();
+        assert_eq!(last.proof().len(), 6 * 32);
+        assert!(last.verify(count - 1, &chunk(count - 1)).is_some());
+        assert!(last.verify(count - 1, &chunk(count - 2)).is_none());
+        assert!(last.verify(2, &chunk(count - 1)).is_none());
+        assert!(Page::check(content, 1, last.proof().to_vec()).is_none());
+        assert!(Page::read(&stored, content, u64::MAX).is_none());
+        os::write_at(&stored, 40, b"rot").unwrap();
+        assert!(Page::read(&stored, content, 0).is_none() && Page::read(&stored, content, 1).is_some());
+    }
+}

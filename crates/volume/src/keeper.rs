@@ -1,0 +1,118 @@
+//! The one thread that moves files on a volume. It follows the index's feed and serves requests, in
+//! passes, and leaves all that is slow to the scanner. It ends when it is told to stop.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use covey_index::View;
+use covey_model::{Body, Content, DrivePath};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::VolumeError;
+use crate::decide::Seen;
+use crate::disk::Disk;
+use crate::notes::Notes;
+use crate::pass::{News, Pass};
+use crate::scanner::Order;
+use crate::shared::Shared;
+
+/// The most requests, and the most entries of the feed, in one pass. Each can hold two folders open.
+pub(crate) const BATCH: usize = 128;
+
+/// How far the stored cursor may lag when there is nothing else to commit.
+const CURSOR_SLACK: i64 = 1000;
+
+pub(crate) type Opened = Result<Option<(File, Option<DrivePath>)>, VolumeError>;
+
+/// A request whose pass fails is dropped unanswered.
+pub(crate) enum Request {
+    /// Bring a path in step. The answer, whether its file has yet to be judged, does not wait for a sync.
+    Visit(DrivePath, News, Option<oneshot::Sender<bool>>),
+    Open(Body, oneshot::Sender<Opened>),
+    SetAside(Body, Seen, Content),
+    /// Answer once all earlier requests are committed.
+    Flush(oneshot::Sender<()>),
+    /// Look at the feed, or notice that the volume is stopping.
+    Wake,
+}
+
+pub(crate) fn run(shared: &Arc<Shared>, mut queue: mpsc::Receiver<Request>, cursor: i64) {
+    let mut keeper = Keeper { shared, cursor, stored_cursor: cursor };
+    let mut requests = Vec::new();
+    while !shared.is_stopping() {
+        let behind = keeper.pass(&mut requests).unwrap_or_else(|error| {
+            shared.note_failure(&error);
+            false
+        });
+        requests.clear();
+        if (!behind || !queue.is_empty()) && queue.blocking_recv_many(&mut requests, BATCH) == 0 {
+            return;
+        }
+    }
+}
+
+struct Keeper<'a> {
+    shared: &'a Arc<Shared>,
+    cursor: i64,
+    stored_cursor: i64,
+}
+
+impl Keeper<'_> {
+    /// Runs one pass, and says whether the feed has more.
+    fn pass(&mut self, requests: &mut Vec<Request>) -> Result<bool, VolumeError> {
+        let Shared { index, ledger, id, .. } = &**self.shared;
+        let end = index.committed().head.seq;
+        if self.cursor >= end && requests.iter().all(|request| matches!(request, Request::Wake)) {
+            return Ok(false);
+        }
+        let mut disk = self.shared.disk()?;
+        let mut flushes = Vec::new();
+        let (notes, cursor) =
+            index.read_blocking(|view| self.act(view, &mut disk, requests, &mut flushes))?;
+        let cursor = cursor.unwrap_or(end.max(self.cursor));
+        disk.sync()?;
+        if !notes.is_empty() || cursor - self.stored_cursor > CURSOR_SLACK {
+            let (ledger, id) = (*ledger, *id);
+            let (tally, totals) = index.write_blocking(move |txn| {
+                ledger.set_cursor(txn, cursor)?;
+                Ok::<_, VolumeError>((notes.commit(txn, ledger, id)?, ledger.totals(**txn)?))
+            })?;
+            self.stored_cursor = cursor;
+            self.shared.note_pass(tally, totals, disk.space()?);
+            if tally.new_chores {
+                self.shared.order(Order::Chores);
+            }
+        }
+        self.cursor = cursor;
+        flushes.into_iter().for_each(|flush| _ = flush.send(()));
+        Ok(cursor < end)
+    }
+
+    /// Returns the notes and, unless the feed had nothing, how far it was followed.
+    fn act(
+        &self,
+        view: View<'_>,
+        disk: &mut Disk,
+        requests: &mut Vec<Request>,
+        flushes: &mut Vec<oneshot::Sender<()>>,
+    ) -> Result<(Notes, Option<i64>), VolumeError> {
+        let mut pass = Pass::new(view, disk, self.shared.ledger, self.shared.id);
+        for request in requests.drain(..) {
+            match request {
+                Request::Visit(path, news, answer) => {
+                    let unchecked = pass.visit(&view.slot(&path)?, news)?;
+                    answer.map(|answer| answer.send(unchecked));
+                }
+                Request::Open(body, answer) => _ = answer.send(pass.open(&body)),
+                Request::SetAside(body, seen, content) => pass.set_aside(body, seen, content)?,
+                Request::Flush(answer) => flushes.push(answer),
+                Request::Wake => {}
+            }
+        }
+        let changed = view.changed_since(self.cursor, BATCH as u32)?;
+        for (_, slot) in &changed {
+            pass.visit(slot, News::None)?;
+        }
+        Ok((pass.finish()?, changed.last().map(|(seq, _)| *seq)))
+    }
+}

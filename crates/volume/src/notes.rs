@@ -1,0 +1,157 @@
+//! What a pass has done and found, and how that enters the ledger and the index.
+
+use std::collections::BTreeMap;
+
+use covey_index::{CopyState, Fate, IndexError, Replace, Slot, Txn, Version};
+use covey_model::{Body, Content, DrivePath, Time, VolumeId};
+
+use crate::decide::{Evidence, Line, Stat, Verdict, judge};
+use crate::ledger::{Chore, Ledger};
+
+/// A file that was hashed and is not what the ledger says.
+#[derive(Debug)]
+pub(crate) struct Finding {
+    pub(crate) path: DrivePath,
+    pub(crate) stat: Stat,
+    pub(crate) content: Content,
+    pub(crate) vanished: Option<(DrivePath, Body)>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Notes {
+    pub(crate) lines: BTreeMap<DrivePath, Option<Line>>,
+    pub(crate) chores: BTreeMap<DrivePath, Option<Chore>>,
+    pub(crate) copies: BTreeMap<Body, CopyState>,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) folders: Vec<(DrivePath, Time)>,
+}
+
+/// What came of committing notes.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Tally {
+    /// New files and edits.
+    pub(crate) adopted: u64,
+    /// Files recognised as copies.
+    pub(crate) attached: u64,
+    /// Copies found gone or rotten.
+    pub(crate) stale: u64,
+    pub(crate) new_chores: bool,
+}
+
+impl Notes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+            && self.chores.is_empty()
+            && self.copies.is_empty()
+            && self.findings.is_empty()
+            && self.folders.is_empty()
+    }
+
+    /// Findings are judged here rather than in the pass, against the index as it is at the commit.
+    pub(crate) fn commit(
+        self,
+        txn: &mut Txn<'_>,
+        ledger: Ledger,
+        volume: VolumeId,
+    ) -> Result<Tally, IndexError> {
+        let mut tally = Tally { new_chores: self.chores.values().any(Option::is_some), ..Tally::default() };
+        let mut copies = self.copies;
+        self.lines.iter().try_for_each(|(path, line)| ledger.set_line(txn, path, *line))?;
+        self.chores.iter().try_for_each(|(path, chore)| ledger.set_chore(txn, path, chore.as_ref()))?;
+        for (path, modified) in self.folders {
+            let slot = txn.slot(&path)?;
+            if slot.is_blank() {
+                let folder = Version::new(txn.new_id(), None, modified);
+                txn.put(slot, &folder, Replace::Nothing)?;
+            }
+        }
+        for finding in self.findings {
+            let path = finding.path.clone();
+            let line = finding.record(txn, ledger, &mut tally)?;
+            ledger.set_line(txn, &path, Some(line))?;
+            let state = copies.entry(line.body).or_insert(CopyState::Gone);
+            if *state != CopyState::Held {
+                *state = if line.damage.is_some() { CopyState::Damaged } else { CopyState::Held };
+            }
+            txn.resolve(&path)?;
+            let in_step = txn
+                .slot(&path)?
+                .file()
+                .is_some_and(|it| (it.body, it.modified) == (Some(line.body), line.dated));
+            if !in_step {
+                ledger.set_chore(txn, &path, Some(&Chore::Revisit))?;
+                tally.new_chores = true;
+            }
+        }
+        for (body, state) in copies {
+            let was = txn.copy_state(&body, volume)?;
+            tally.stale += u64::from(was == CopyState::Held && state != was);
+            txn.set_copy(&body, volume, state)?;
+        }
+        Ok(tally)
+    }
+}
+
+impl Finding {
+    /// Publishes what the file means for the drive, and returns its new line.
+    fn record(self, txn: &mut Txn<'_>, ledger: Ledger, tally: &mut Tally) -> Result<Line, IndexError> {
+        let Self { path, stat, content, vanished } = self;
+        let slot = txn.slot(&path)?;
+        let source = vanished.as_ref().map(|(from, _)| txn.slot(from)).transpose()?;
+        let past = txn.find_past(&path, |past| past.version.content() == Some(content))?;
+        let verdict = judge(Evidence {
+            stat,
+            content,
+            ledger: ledger.line(**txn, &path)?,
+            live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
+            past: past.and_then(|past| past.version.body),
+            vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
+        });
+        let body = match verdict {
+            Verdict::Unchanged(line) => return Ok(line),
+            Verdict::Rot(line) => {
+                tracing::warn!(%path, "a copy has other bytes under its old size and date; it is damaged");
+                return Ok(line);
+            }
+            Verdict::Copy(body) => {
+                tally.attached += 1;
+                body
+            }
+            Verdict::Rename(from, body) => {
+                if let Some(version) = source.as_ref().and_then(Slot::file) {
+                    txn.put(slot, version, Replace::Nothing)?;
+                    txn.remove(&from, Fate::Moved)?;
+                }
+                ledger.set_line(txn, &from, None)?;
+                tally.attached += 1;
+                body
+            }
+            Verdict::Edit(line) => {
+                tally.adopted += 1;
+                publish(txn, slot, stat, content, Some(line.body.content))?
+            }
+            Verdict::New => {
+                tally.adopted += 1;
+                publish(txn, slot, stat, content, None)?
+            }
+        };
+        Ok(Line::new(body, stat))
+    }
+}
+
+fn publish(
+    txn: &mut Txn<'_>,
+    slot: Slot,
+    stat: Stat,
+    content: Content,
+    was: Option<Content>,
+) -> Result<Body, IndexError> {
+    let body = Body { content, born: txn.tick() };
+    let mut version = Version::new(txn.new_id(), Some(body), stat.modified);
+    let mut versions = slot.siblings().iter().map(|sibling| &sibling.version);
+    if let Some(old) = versions.find(|old| was.is_some() && old.content() == was) {
+        version = Version { id: old.id, created: old.created, properties: old.properties.clone(), ..version };
+    }
+    txn.put(slot, &version, was.map_or(Replace::Nothing, Replace::Content))?;
+    Ok(body)
+}

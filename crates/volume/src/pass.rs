@@ -1,0 +1,378 @@
+//! One round of bringing paths in step: the disk is changed at once, and the notes on what was done are
+//! gathered for one commit after one sync. A crash in between leaves the disk ahead of the ledger, which
+//! the next visit notices as it would notice anyone else's change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use covey_index::{CopyState, Slot, View};
+use covey_model::{Body, Content, DrivePath, Time, VolumeId};
+
+use crate::VolumeError;
+use crate::decide::{Found, Line, Seen, Step, Wanted, next_step};
+use crate::disk::{self, Disk};
+use crate::ledger::{Chore, Ledger};
+use crate::notes::{Finding, Notes};
+
+/// More than any path needs. Only a file that someone keeps changing under us gets this far.
+const MAX_STEPS: usize = 8;
+
+/// What the caller of a visit knows that the ledger does not.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum News {
+    None,
+    /// The file was hashed.
+    Hashed(Seen, Content),
+    /// A scan came upon a folder that the index has never heard of.
+    Folder,
+    /// A copy of this body has been staged.
+    Staged(Body),
+}
+
+enum Next {
+    Again,
+    Done,
+    Later(Chore),
+}
+
+/// Where on the volume a body is.
+enum Source {
+    /// In staging or history.
+    Own(PathBuf),
+    /// At a path, as the ledger says.
+    Plain(DrivePath, PathBuf, Line),
+}
+
+pub(crate) struct Pass<'a> {
+    view: View<'a>,
+    disk: &'a mut Disk,
+    ledger: Ledger,
+    volume: VolumeId,
+    notes: Notes,
+    /// Bodies whose copy row may have become untrue.
+    doubted: BTreeSet<Body>,
+    /// Paths that were hashed, and that rest until the commit has judged them.
+    examined: BTreeSet<DrivePath>,
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn new(view: View<'a>, disk: &'a mut Disk, ledger: Ledger, volume: VolumeId) -> Self {
+        let (notes, doubted, examined) = Default::default();
+        Self { view, disk, ledger, volume, notes, doubted, examined }
+    }
+
+    /// Brings one path in step, or leaves it with a chore. Says whether its file has yet to be judged.
+    pub(crate) fn visit(&mut self, slot: &Slot, news: News) -> Result<bool, VolumeError> {
+        let path = slot.path();
+        if let News::Staged(body) = news {
+            self.doubted.insert(body);
+        }
+        if self.examined.contains(path) {
+            return Ok(true);
+        }
+        let chore = match self.take_steps(slot, news) {
+            Ok(chore) => chore,
+            Err(error @ VolumeError::Index(_)) => return Err(error),
+            Err(error) => Some(Chore::Failed(error.to_string())),
+        };
+        let unchecked = chore == Some(Chore::Examine) || self.examined.contains(path);
+        if chore == self.ledger.chore(self.view, path)? {
+            self.notes.chores.remove(path);
+        } else {
+            self.notes.chores.insert(path.clone(), chore);
+        }
+        Ok(unchecked)
+    }
+
+    fn take_steps(&mut self, slot: &Slot, mut news: News) -> Result<Option<Chore>, VolumeError> {
+        let (path, wanted) = (slot.path(), self.wanted(slot)?);
+        let place = self.ledger.on_disk(self.view, path)?;
+        for _ in 0..MAX_STEPS {
+            let (line, found) = (self.line(path)?, self.disk.look(&place)?);
+            let hashed = match (std::mem::replace(&mut news, News::None), found) {
+                (News::Hashed(then, content), Found::File(now)) if then == now => Some((now.stat, content)),
+                (News::Folder, Found::Folder(modified)) => {
+                    self.notes.folders.push((path.clone(), modified));
+                    return Ok(None);
+                }
+                _ => None,
+            };
+            if let Some((stat, content)) = hashed
+                && line.is_none_or(|it| (it.stat, it.body.content, it.damage) != (stat, content, None))
+            {
+                let vanished = if line.is_none() { self.vanished(content)? } else { None };
+                self.doubted.extend(line.map(|line| line.body));
+                self.notes.findings.push(Finding { path: path.clone(), stat, content, vanished });
+                self.examined.insert(path.clone());
+                return Ok(None);
+            }
+            match self.take(next_step(wanted, line, found), slot, &place, hashed.is_some())? {
+                Next::Again => {}
+                Next::Done => return Ok(None),
+                Next::Later(chore) => return Ok(Some(chore)),
+            }
+        }
+        Ok(Some(Chore::Examine))
+    }
+
+    fn wanted(&self, slot: &Slot) -> Result<Wanted, VolumeError> {
+        let Some((body, modified)) = slot.file().and_then(|file| Some((file.body?, file.modified))) else {
+            return Ok(if slot.is_folder() { Wanted::Folder } else { Wanted::Nothing });
+        };
+        let held =
+            self.doubted.contains(&body) || self.view.copy_state(&body, self.volume)? != CopyState::Gone;
+        Ok(Wanted::File { body, modified, held })
+    }
+
+    fn take(
+        &mut self,
+        step: Step,
+        slot: &Slot,
+        place: &Path,
+        just_hashed: bool,
+    ) -> Result<Next, VolumeError> {
+        let path = slot.path();
+        match step {
+            Step::Done => return Ok(Next::Done),
+            Step::Examine => return Ok(Next::Later(Chore::Examine)),
+            Step::Forget(line) => self.set_line(path, line.body, None),
+            Step::Relabel(line, body) if !self.is_of_use(&line.body)? => {
+                self.doubted.insert(body);
+                self.set_line(path, line.body, Some(Line { body, ..line }));
+            }
+            Step::Park(line) | Step::Relabel(line, _) => return self.park(path, place, line, just_hashed),
+            Step::Mend(line) => match self.source(&line.body)? {
+                Some(Source::Own(_)) => return self.park(path, place, line, just_hashed),
+                _ => return Ok(Next::Done),
+            },
+            Step::SetDate(line, modified) => self.date(path, place, line.body, modified)?,
+            Step::Claim(body) => {
+                self.doubted.insert(body);
+                return Ok(Next::Done);
+            }
+            Step::Place(body, modified) => return self.place(path, place, body, modified),
+            Step::MakeFolder => drop(self.disk.make_dir(place)?),
+            Step::RemoveFolder if self.disk.remove_empty_dir(place)? => self.prune_above(path, place)?,
+            Step::RemoveFolder if slot.file().is_none() => return Ok(Next::Done),
+            Step::RemoveFolder | Step::Blocked => {
+                self.disk.check_way(place)?;
+                return Err(VolumeError::Obstructed(self.disk.folder().join(place)));
+            }
+        }
+        Ok(Next::Again)
+    }
+
+    fn park(
+        &mut self,
+        path: &DrivePath,
+        place: &Path,
+        line: Line,
+        just_hashed: bool,
+    ) -> Result<Next, VolumeError> {
+        let parked = disk::parked(&line.body);
+        if let Some(damage) = line.damage {
+            self.disk.rename_over(place, &disk::damaged(&line.body, damage))?;
+        } else if self.disk.look(&parked)? == Found::Nothing {
+            self.disk.rename(place, &parked)?;
+        } else if just_hashed {
+            self.disk.rename_over(place, &parked)?;
+        } else {
+            // Either two paths had this body, or it was parked just before a crash and this file is
+            // its successor, by chance with the same size and date. Only the bytes can tell.
+            return Ok(Next::Later(Chore::Examine));
+        }
+        self.set_line(path, line.body, None);
+        self.prune_above(path, place)?;
+        Ok(Next::Again)
+    }
+
+    fn place(
+        &mut self,
+        path: &DrivePath,
+        place: &Path,
+        body: Body,
+        modified: Time,
+    ) -> Result<Next, VolumeError> {
+        match self.source(&body)? {
+            Some(Source::Own(source)) => self.disk.rename(&source, place)?,
+            Some(Source::Plain(other, ..)) if self.view.slot(&other)?.body() == Some(body) => {
+                return Ok(Next::Later(Chore::Duplicate(body)));
+            }
+            Some(Source::Plain(other, source, line))
+                if line.damage.is_none() && !self.examined.contains(&other) =>
+            {
+                self.disk.rename(&source, place)?;
+                self.set_line(&other, body, None);
+                self.prune_above(&other, &source)?;
+            }
+            _ => {
+                self.doubted.insert(body);
+                return Ok(Next::Done);
+            }
+        }
+        self.date(path, place, body, modified)?;
+        Ok(Next::Done)
+    }
+
+    /// Gives a file that is known to be `body` its date, and enters it in the ledger.
+    fn date(
+        &mut self,
+        path: &DrivePath,
+        place: &Path,
+        body: Body,
+        modified: Time,
+    ) -> Result<(), VolumeError> {
+        let mut found = self.disk.look(place)?;
+        if matches!(found, Found::File(seen) if seen.stat.modified != modified) {
+            self.disk.set_date(place, modified)?;
+            found = self.disk.look(place)?;
+        }
+        let line = match found {
+            Found::File(seen) if seen.stat.size == body.content.size => Some(Line::new(body, seen.stat)),
+            _ => None,
+        };
+        self.set_line(path, body, line.map(|line| Line { dated: modified, ..line }));
+        Ok(())
+    }
+
+    /// Removes the folders above a path that are now empty and that the drive no longer has.
+    fn prune_above(&mut self, path: &DrivePath, place: &Path) -> Result<(), VolumeError> {
+        for (folder, place) in path.ancestors().zip(place.ancestors().skip(1)) {
+            if self.view.slot(&folder)?.is_folder() || !self.disk.remove_empty_dir(place)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_of_use(&self, body: &Body) -> Result<bool, VolumeError> {
+        Ok(!self.view.paths_of(body)?.is_empty() || self.view.history_keeps(body)?)
+    }
+
+    fn line(&self, path: &DrivePath) -> Result<Option<Line>, VolumeError> {
+        self.notes.lines.get(path).map_or_else(|| Ok(self.ledger.line(self.view, path)?), |line| Ok(*line))
+    }
+
+    fn set_line(&mut self, path: &DrivePath, concerning: Body, line: Option<Line>) {
+        self.doubted.insert(concerning);
+        self.notes.lines.insert(path.clone(), line);
+    }
+
+    /// The ledger's lines on `body`, with this pass's changes.
+    fn lines_of(&self, body: &Body) -> Result<Vec<(DrivePath, Line)>, VolumeError> {
+        let mut lines = self.ledger.lines_of(self.view, body)?;
+        lines.retain(|(path, _)| !self.notes.lines.contains_key(path));
+        let noted = self
+            .notes
+            .lines
+            .iter()
+            .filter_map(|(path, line)| Some((path, line.filter(|it| it.body == *body)?)));
+        lines.extend(noted.map(|(path, line)| (path.clone(), line)));
+        lines.sort_by_key(|(_, line)| line.damage.is_some());
+        Ok(lines)
+    }
+
+    fn source(&mut self, body: &Body) -> Result<Option<Source>, VolumeError> {
+        for own in [disk::staged(body), disk::parked(body)] {
+            if matches!(self.disk.look(&own)?, Found::File(seen) if seen.stat.size == body.content.size) {
+                return Ok(Some(Source::Own(own)));
+            }
+        }
+        for (path, line) in self.lines_of(body)? {
+            let place = self.ledger.on_disk(self.view, &path)?;
+            if matches!(self.disk.look(&place)?, Found::File(seen) if seen.stat == line.stat) {
+                return Ok(Some(Source::Plain(path, place, line)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A live file with this content that the ledger has and the disk has not.
+    fn vanished(&mut self, content: Content) -> Result<Option<(DrivePath, Body)>, VolumeError> {
+        for copy in self.view.copies_of_content(content)?.iter().filter(|copy| copy.volume == self.volume) {
+            for (path, _) in self.lines_of(&copy.body)? {
+                let taken = |it: &Finding| it.vanished.as_ref().is_some_and(|(from, _)| *from == path);
+                if !self.notes.findings.iter().any(taken)
+                    && self.disk.look(&self.ledger.on_disk(self.view, &path)?)? == Found::Nothing
+                    && self.view.slot(&path)?.body() == Some(copy.body)
+                {
+                    return Ok(Some((path, copy.body)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Opens the file that should be `body`, and says at which path it is, if at any.
+    pub(crate) fn open(&mut self, body: &Body) -> Result<Option<(File, Option<DrivePath>)>, VolumeError> {
+        match self.source(body)? {
+            Some(Source::Own(place)) => return Ok(Some((self.disk.open_file(&place)?, None))),
+            Some(Source::Plain(path, place, _)) => {
+                return Ok(Some((self.disk.open_file(&place)?, Some(path))));
+            }
+            None => {}
+        }
+        // The ledger may be behind the disk. What is read is checked, so a guess does no harm.
+        let mut paths: BTreeSet<_> = self.view.paths_of(body)?.into_iter().collect();
+        paths.extend(self.lines_of(body)?.into_iter().map(|(path, _)| path));
+        self.doubted.insert(*body);
+        for path in paths {
+            self.visit(&self.view.slot(&path)?, News::None)?;
+            let place = self.ledger.on_disk(self.view, &path)?;
+            if matches!(self.disk.look(&place)?, Found::File(seen) if seen.stat.size == body.content.size) {
+                return Ok(Some((self.disk.open_file(&place)?, Some(path))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Sets aside a file in staging or history that turned out to have other bytes than `body`.
+    pub(crate) fn set_aside(
+        &mut self,
+        body: Body,
+        hashed: Seen,
+        content: Content,
+    ) -> Result<(), VolumeError> {
+        for own in [disk::staged(&body), disk::parked(&body)] {
+            if self.disk.look(&own)? == Found::File(hashed) {
+                self.disk.rename_over(&own, &disk::damaged(&body, content.sha256))?;
+                self.doubted.insert(body);
+            }
+        }
+        Ok(())
+    }
+
+    /// Works out which of the doubted copies the volume really has, and gives up the notes.
+    pub(crate) fn finish(mut self) -> Result<Notes, VolumeError> {
+        let mut copies = BTreeMap::new();
+        for body in std::mem::take(&mut self.doubted) {
+            // A line that is about to be judged says nothing yet; the verdict speaks for it.
+            let mut lines = self.lines_of(&body)?;
+            lines.retain(|(path, _)| !self.examined.contains(path));
+            let state = if lines.iter().any(|(_, line)| line.damage.is_none())
+                || matches!(self.source(&body)?, Some(Source::Own(_)))
+            {
+                CopyState::Held
+            } else if !lines.is_empty() {
+                CopyState::Damaged
+            } else if self.awaits_hashing(&body)? {
+                continue;
+            } else {
+                CopyState::Gone
+            };
+            copies.insert(body, state);
+        }
+        Ok(Notes { copies, ..self.notes })
+    }
+
+    fn awaits_hashing(&self, body: &Body) -> Result<bool, VolumeError> {
+        for path in self.view.paths_of(body)? {
+            let chore = self.notes.chores.get(&path).cloned();
+            if chore.map_or_else(|| self.ledger.chore(self.view, &path), Ok)? == Some(Chore::Examine) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,88 @@
+//! Reading a copy, one checked chunk at a time.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use covey_model::{Body, ChunkHash, DrivePath};
+
+use crate::shared::Shared;
+use crate::{Page, VolumeError, digests, disk, os};
+
+/// An open copy. It goes on reading the same bytes if the file is renamed or replaced. Every method blocks.
+pub struct Reader {
+    shared: Arc<Shared>,
+    body: Body,
+    file: File,
+    /// Whether the file was opened by its likely path, without asking the keeper.
+    guessed: bool,
+    page: Option<Page>,
+}
+
+impl Reader {
+    pub(crate) fn open(shared: &Arc<Shared>, likely: &DrivePath, body: Body) -> Result<Self, VolumeError> {
+        shared.check_present()?;
+        match os::open_to_verify(&shared.folder.join(likely.as_str().trim_start_matches('/'))) {
+            Ok(file) => Ok(Self::new(shared, body, file, true)),
+            Err(_) => Self::located(shared, body),
+        }
+    }
+
+    pub(crate) fn located(shared: &Arc<Shared>, body: Body) -> Result<Self, VolumeError> {
+        Ok(Self::new(shared, body, shared.locate(body)?.0, false))
+    }
+
+    fn new(shared: &Arc<Shared>, body: Body, file: File, guessed: bool) -> Self {
+        Self { shared: shared.clone(), body, file, guessed, page: Page::without_proof(body.content) }
+    }
+
+    /// Chunk `number` and its digest. A copy that fails is handed over to be checked.
+    pub fn chunk(&mut self, number: u64) -> Result<(Bytes, ChunkHash), VolumeError> {
+        let span = self.body.content.chunk_span(number);
+        self.page(number)?;
+        self.or_from_located(|reader| {
+            let chunk = os::read_at(&reader.file, span.start, (span.end - span.start) as usize).ok()?;
+            let hash = reader.page.as_ref()?.verify(number, &chunk)?;
+            Some((chunk.into(), hash))
+        })
+    }
+
+    /// The page of digests that has chunk `number`.
+    pub fn page(&mut self, number: u64) -> Result<&Page, VolumeError> {
+        if number >= self.body.content.chunk_count() {
+            return Err(VolumeError::NoCopy(self.shared.folder.to_path_buf()));
+        }
+        let page =
+            match self.page.take().filter(|page| page.covers(number)).or_else(|| self.stored_page(number)) {
+                Some(page) => page,
+                None => self.or_from_located(|reader| reader.computed_page(number))?,
+            };
+        Ok(self.page.insert(page))
+    }
+
+    fn stored_page(&self, chunk: u64) -> Option<Page> {
+        let stored =
+            os::open_to_verify(&self.shared.folder.join(disk::digests(self.body.content.sha256))).ok()?;
+        Page::read(&stored, self.body.content, Page::number_of(chunk))
+    }
+
+    /// Computes lost digests again: one file at a time, and once for all who wait for them.
+    fn computed_page(&self, chunk: u64) -> Option<Page> {
+        let _turn = self.shared.rehashing.lock();
+        self.stored_page(chunk).or_else(|| {
+            let go_on = |_| if self.shared.is_stopping() { Err(VolumeError::Stopped) } else { Ok(()) };
+            digests::hash_file(&self.file, &mut self.shared.disk().ok()?, go_on).ok()?;
+            self.stored_page(chunk)
+        })
+    }
+
+    /// Tries `read`, and if it fails on a file that was only a guess, tries the one the keeper names.
+    fn or_from_located<T>(&mut self, read: impl Fn(&Self) -> Option<T>) -> Result<T, VolumeError> {
+        let mut value = read(self);
+        if value.is_none() && std::mem::take(&mut self.guessed) {
+            self.file = self.shared.locate(self.body)?.0;
+            value = read(self);
+        }
+        value.ok_or_else(|| self.shared.suspect(self.body))
+    }
+}

@@ -1,0 +1,190 @@
+//! What a volume's threads and callers have in common.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::Duration;
+
+use covey_index::Index;
+use covey_model::{Body, DrivePath, Time, Timing, VolumeId};
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use crate::VolumeError;
+use crate::disk::Disk;
+use crate::keeper::Request;
+use crate::ledger::{Ledger, Totals};
+use crate::notes::Tally;
+use crate::scanner::Order;
+
+/// The most warnings and problems that are listed for one volume.
+pub(crate) const LISTED: usize = 20;
+
+/// How a volume is doing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Status {
+    /// Whether its marker was absent when last looked for.
+    pub missing: bool,
+    /// The size of its disk.
+    pub capacity: u64,
+    /// The room left on its disk.
+    pub free: u64,
+    /// The plain files on it.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+/// The running or last scan of a volume.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ScanReport {
+    /// Whether it is still going.
+    pub running: bool,
+    /// Files seen.
+    pub scanned: u64,
+    /// New files and edits taken onto the drive.
+    pub adopted: u64,
+    /// Files recognised as copies of what the drive has.
+    pub attached: u64,
+    /// Copies found to be gone or to have changed.
+    pub stale: u64,
+    /// Bytes hashed.
+    pub hashed_bytes: u64,
+    /// The first few things that could not be taken as they are.
+    pub warnings: Vec<String>,
+    /// Why it ended early.
+    pub error: Option<String>,
+    /// When it began.
+    pub time: Time,
+}
+
+pub(crate) struct Shared {
+    pub(crate) id: VolumeId,
+    pub(crate) folder: Arc<Path>,
+    pub(crate) index: Index,
+    pub(crate) ledger: Ledger,
+    pub(crate) timing: Timing,
+    /// Copies that failed a read and wait to be hashed.
+    pub(crate) suspects: Mutex<BTreeSet<Body>>,
+    pub(crate) rehashing: Mutex<()>,
+    pub(crate) requests: mpsc::Sender<Request>,
+    pub(crate) orders: SyncSender<Order>,
+    pub(crate) status: Mutex<Status>,
+    /// Told when the volume goes missing or comes back.
+    pub(crate) presence_changed: Arc<Notify>,
+    pub(crate) report: Mutex<ScanReport>,
+    pub(crate) stopping: Mutex<bool>,
+    pub(crate) stopped: Condvar,
+}
+
+impl Shared {
+    /// Opens the folder, and notes whether the volume is there.
+    pub(crate) fn disk(&self) -> Result<Disk, VolumeError> {
+        let disk = Disk::open(&self.folder, self.id);
+        let missing = disk.is_err();
+        if std::mem::replace(&mut self.status.lock().missing, missing) != missing {
+            self.presence_changed.notify_one();
+            match &disk {
+                Err(error) => tracing::warn!("{error}"),
+                Ok(_) => {
+                    tracing::info!(folder = %self.folder.display(), "the volume is back");
+                    self.order(Order::Rescan(None));
+                }
+            }
+        }
+        disk
+    }
+
+    pub(crate) fn check_present(&self) -> Result<(), VolumeError> {
+        let missing = self.status.lock().missing;
+        if missing { self.disk().map(drop) } else { Ok(()) }
+    }
+
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Status)) {
+        change(&mut self.status.lock());
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        *self.stopping.lock()
+    }
+
+    /// Waits, unless the volume is stopped first.
+    pub(crate) fn pause(&self, span: Duration) {
+        self.stopped.wait_while_for(&mut self.stopping.lock(), |stopping| !*stopping, span);
+    }
+
+    /// Says whether the scanner's queue had room.
+    pub(crate) fn order(&self, order: Order) -> bool {
+        self.orders.try_send(order).is_ok()
+    }
+
+    pub(crate) fn request(&self, request: Request) -> Result<(), VolumeError> {
+        self.requests.blocking_send(request).map_err(|_| VolumeError::Stopped)
+    }
+
+    pub(crate) fn ask<T>(
+        &self,
+        request: impl FnOnce(oneshot::Sender<T>) -> Request,
+    ) -> Result<T, VolumeError> {
+        let (caller, answer) = oneshot::channel();
+        self.request(request(caller))?;
+        answer.blocking_recv().map_err(|_| self.why_unanswered())
+    }
+
+    pub(crate) fn why_unanswered(&self) -> VolumeError {
+        if self.is_stopping() {
+            VolumeError::Stopped
+        } else if self.status.lock().missing {
+            VolumeError::Missing(self.folder.to_path_buf())
+        } else {
+            VolumeError::Untended(self.folder.to_path_buf())
+        }
+    }
+
+    /// Has the keeper, which alone knows where everything is, open the copy of `body`.
+    pub(crate) fn locate(&self, body: Body) -> Result<(File, Option<DrivePath>), VolumeError> {
+        self.ask(|answer| Request::Open(body, answer))??
+            .ok_or_else(|| VolumeError::NoCopy(self.folder.to_path_buf()))
+    }
+
+    /// Has a copy that failed a read hashed, and gives the error for its reader.
+    pub(crate) fn suspect(&self, body: Body) -> VolumeError {
+        let mut suspects = self.suspects.lock();
+        if !suspects.contains(&body) && self.order(Order::Recheck(body)) {
+            suspects.insert(body);
+        }
+        VolumeError::BadCopy(self.folder.to_path_buf())
+    }
+
+    pub(crate) fn report(&self, change: impl FnOnce(&mut ScanReport)) {
+        change(&mut self.report.lock());
+    }
+
+    pub(crate) fn warn(&self, warning: impl Display) {
+        let (warning, mut report) = (warning.to_string(), self.report.lock());
+        if report.warnings.len() < LISTED && !report.warnings.contains(&warning) {
+            tracing::warn!("{}", warning.escape_debug());
+            report.warnings.push(warning);
+        }
+    }
+
+    pub(crate) fn note_failure(&self, error: &VolumeError) {
+        if !matches!(error, VolumeError::Missing(_) | VolumeError::Stopped | VolumeError::NoCopy(_)) {
+            self.warn(error);
+        }
+    }
+
+    pub(crate) fn note_pass(&self, tally: Tally, totals: Totals, (capacity, free): (u64, u64)) {
+        self.update(|status| {
+            *status = Status { capacity, free, files: totals.files, bytes: totals.bytes, ..*status }
+        });
+        self.report(|report| {
+            report.adopted += tally.adopted;
+            report.attached += tally.attached;
+            report.stale += tally.stale;
+        });
+    }
+}

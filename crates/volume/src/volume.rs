@@ -1,0 +1,218 @@
+//! A running volume: its two threads, and what the rest of the node may ask of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::JoinHandle;
+
+use covey_index::Index;
+use covey_model::{Body, DrivePath, Time, Timing, VolumeId};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use crate::error::About;
+use crate::keeper::{self, Request};
+use crate::ledger::{Chore, Ledger};
+use crate::pass::News;
+use crate::scanner::{self, Order};
+use crate::shared::{LISTED, Shared};
+use crate::{Reader, ScanReport, Stage, Status, VolumeError, disk};
+
+/// Orders that may wait for the scanner, and so also the most copies that wait to be checked.
+const ORDERS: usize = 64;
+
+/// One folder on one disk, kept in step with the index until [`Volume::stop`].
+pub struct Volume {
+    shared: Arc<Shared>,
+    unstarted_scanner: Mutex<Option<Receiver<Order>>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Volume {
+    /// Starts keeping `folder`, which may be missing for now. `presence_changed` is told when it goes
+    /// missing or comes back. This blocks.
+    pub fn start(
+        id: VolumeId,
+        folder: &Path,
+        index: Index,
+        timing: Timing,
+        presence_changed: Arc<Notify>,
+    ) -> Result<Self, VolumeError> {
+        let (ledger, totals) = index.write_blocking(move |txn| {
+            let ledger = Ledger::open(txn, id)?;
+            Ok::<_, VolumeError>((ledger, ledger.totals(**txn)?))
+        })?;
+        let ((requests, queue), (orders, inbox)) = (mpsc::channel(2 * keeper::BATCH), sync_channel(ORDERS));
+        let status = Mutex::new(Status { files: totals.files, bytes: totals.bytes, ..Status::default() });
+        let report = Mutex::new(ScanReport { running: true, time: Time::now(), ..ScanReport::default() });
+        let (suspects, rehashing, stopping, stopped) = Default::default();
+        let folder = folder.into();
+        let shared = Arc::new(Shared {
+            id,
+            folder,
+            index,
+            ledger,
+            timing,
+            suspects,
+            rehashing,
+            requests,
+            orders,
+            status,
+            presence_changed,
+            report,
+            stopping,
+            stopped,
+        });
+        let volume = Self { shared, unstarted_scanner: Mutex::new(Some(inbox)), threads: Mutex::default() };
+        volume.refresh();
+        volume.spawn("keeper", move |shared| keeper::run(shared, queue, totals.cursor))?;
+        Ok(volume)
+    }
+
+    /// Starts looking at what is in the folder. Call it once the index has caught up, or files that
+    /// were deleted meanwhile would be taken for new ones. Later calls do nothing.
+    pub fn start_scanning(&self) -> Result<(), VolumeError> {
+        let inbox = self.unstarted_scanner.lock().take();
+        inbox.map_or(Ok(()), |inbox| self.spawn("scanner", move |shared| scanner::run(shared, inbox)))
+    }
+
+    fn spawn(&self, name: &str, run: impl FnOnce(&Arc<Shared>) + Send + 'static) -> Result<(), VolumeError> {
+        let shared = self.shared.clone();
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || run(&shared));
+        self.threads.lock().push(thread.about(&self.shared.folder, "")?);
+        Ok(())
+    }
+
+    /// Ends the threads. This blocks.
+    pub fn stop(&self) {
+        *self.shared.stopping.lock() = true;
+        self.shared.stopped.notify_all();
+        self.unstarted_scanner.lock().take();
+        self.wake();
+        self.shared.order(Order::Chores);
+        for thread in std::mem::take(&mut *self.threads.lock()) {
+            if thread.join().is_err() {
+                tracing::error!(folder = %self.shared.folder.display(), "a volume's thread had failed");
+            }
+        }
+    }
+
+    /// Stops, and forgets the ledger. The folder is left as it is. This blocks.
+    pub fn retire(&self) -> Result<(), VolumeError> {
+        self.stop();
+        let ledger = self.shared.ledger;
+        Ok(self.shared.index.write_blocking(move |txn| ledger.erase(txn))?)
+    }
+
+    /// The volume's id.
+    pub fn id(&self) -> VolumeId {
+        self.shared.id
+    }
+
+    /// The volume's folder.
+    pub fn folder(&self) -> &Path {
+        &self.shared.folder
+    }
+
+    /// How it is doing.
+    pub fn status(&self) -> Status {
+        *self.shared.status.lock()
+    }
+
+    /// The running or last scan.
+    pub fn scan_report(&self) -> ScanReport {
+        self.shared.report.lock().clone()
+    }
+
+    /// Why the first few paths that are out of step are so. This blocks.
+    pub fn problems(&self) -> Result<Vec<String>, VolumeError> {
+        let Shared { index, ledger, .. } = &*self.shared;
+        let chores = index.read_blocking(|view| ledger.chores_after(view, &DrivePath::root()))?;
+        let problems = chores.into_iter().filter_map(|(path, chore)| match chore {
+            Chore::Failed(reason) => Some(format!("{path}: {reason}")),
+            _ => None,
+        });
+        Ok(problems.take(LISTED).collect())
+    }
+
+    /// Looks for the marker and at the free space. This blocks.
+    pub fn refresh(&self) {
+        match self.shared.disk().and_then(|disk| disk.space()) {
+            Ok(space) => self.shared.update(|status| (status.capacity, status.free) = space),
+            Err(error) => self.shared.note_failure(&error),
+        }
+        self.wake();
+    }
+
+    /// Tells the volume that the index has changed.
+    pub fn wake(&self) {
+        // A full queue wakes the keeper just as well.
+        _ = self.shared.requests.try_send(Request::Wake);
+    }
+
+    /// Walks the whole folder, and reports when that is done.
+    pub async fn rescan(&self) -> Result<ScanReport, VolumeError> {
+        let (caller, report) = oneshot::channel();
+        self.shared.order(Order::Rescan(Some(caller)));
+        report.await.map_err(|_| VolumeError::Stopped)
+    }
+
+    /// Brings `path` in step now. What is slow or fails goes on in the background.
+    pub async fn settle(&self, path: DrivePath) -> Result<(), VolumeError> {
+        self.has_unchecked_file(path).await.map(drop)
+    }
+
+    /// Whether a file that has yet to be hashed is at `path`. If so, it is hashed soon.
+    pub async fn has_unchecked_file(&self, path: DrivePath) -> Result<bool, VolumeError> {
+        self.ask(|answer| Request::Visit(path, News::None, Some(answer))).await
+    }
+
+    /// Takes a staged copy of the published `body` as this volume's, and returns once the index says so.
+    pub async fn accept(&self, path: DrivePath, body: Body) -> Result<(), VolumeError> {
+        let request = Request::Visit(path, News::Staged(body), None);
+        self.shared.requests.send(request).await.map_err(|_| VolumeError::Stopped)?;
+        self.flush().await
+    }
+
+    /// Returns once all that was asked of the volume before is committed.
+    pub async fn flush(&self) -> Result<(), VolumeError> {
+        self.ask(Request::Flush).await
+    }
+
+    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T, VolumeError> {
+        let (caller, answer) = oneshot::channel();
+        self.shared.requests.send(request(caller)).await.map_err(|_| VolumeError::Stopped)?;
+        answer.await.map_err(|_| self.shared.why_unanswered())
+    }
+
+    /// Refuses a path that is, or runs through, a symbolic link on this volume. This blocks.
+    pub fn check_way(&self, path: &DrivePath) -> Result<(), VolumeError> {
+        self.shared.disk()?.check_way(&path.names().collect::<PathBuf>())
+    }
+
+    /// Starts staging a new file for `path` of at least `size` bytes. This blocks.
+    pub fn stage(&self, path: &DrivePath, size: u64) -> Result<Stage, VolumeError> {
+        let mut disk = self.shared.disk()?;
+        disk.check_way(&path.names().collect::<PathBuf>())?;
+        Stage::create(disk, size)
+    }
+
+    /// Starts or resumes staging a copy of `body`, and says how many chunks are already there.
+    /// Only one copy of a body may be staged at a time. This blocks.
+    pub fn stage_copy(&self, body: &Body) -> Result<(Stage, u64), VolumeError> {
+        Stage::resume(self.shared.disk()?, body)
+    }
+
+    /// Removes a staged body that its writer has decided never to publish. This blocks.
+    pub fn unstage(&self, body: &Body) -> Result<(), VolumeError> {
+        if self.shared.index.read_blocking(|view| view.copies(body))?.is_empty() {
+            self.shared.disk()?.remove_own(&disk::staged(body))?;
+        }
+        Ok(())
+    }
+
+    /// Opens the copy of `body`, which is most likely at `path`. This blocks.
+    pub fn read(&self, path: &DrivePath, body: Body) -> Result<Reader, VolumeError> {
+        Reader::open(&self.shared, path, body)
+    }
+}
