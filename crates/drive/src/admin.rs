@@ -1,0 +1,126 @@
+//! Policies, and the state of the index.
+
+use covey_index::{Freshness, MAX_COPIES, Policy};
+use covey_model::{DrivePath, NodeId, Principal, Time};
+
+use crate::{Drive, DriveError, KnownVolume};
+
+/// A policy that is set on a folder.
+#[derive(Debug, Clone)]
+pub struct FolderPolicy {
+    /// The folder, which need not exist.
+    pub folder: DrivePath,
+    /// The policy.
+    pub policy: Policy,
+    /// When it was set, in Unix milliseconds.
+    pub version: i64,
+}
+
+/// The cluster's index as this node has it.
+#[derive(Debug, Clone)]
+pub struct IndexStatus {
+    /// Equal on nodes that have converged.
+    pub digest: String,
+    /// Live files.
+    pub files: u64,
+    /// Live folders.
+    pub folders: u64,
+    /// The size of the live files.
+    pub bytes: u64,
+    /// Volumes of all members.
+    pub volumes: u64,
+    /// Changes applied, by all writers.
+    pub applied: u64,
+    /// Changes made here since the start that no peer is known to have.
+    pub pending: u64,
+    /// Whether the node has heard what it missed.
+    pub caught_up: bool,
+    /// The leader, while there is one.
+    pub leader: Option<NodeId>,
+    /// The latest term heard of.
+    pub term: u64,
+    /// When the lease runs out, by this node's clock.
+    pub lease_expires: Time,
+}
+
+impl Drive {
+    /// The policy in force at a path of `cluster:/`.
+    pub fn policy_for(&self, path: &DrivePath) -> Policy {
+        self.cluster().map_or(Policy::default_for(1), |namespace| namespace.policy_for(path))
+    }
+
+    /// Every policy that is set, by folder.
+    pub fn policies(&self) -> Vec<FolderPolicy> {
+        let Ok(namespace) = self.cluster() else { return Vec::new() };
+        let set = namespace.index.committed().policies;
+        set.0
+            .iter()
+            .map(|(folder, &(stamp, policy))| FolderPolicy {
+                folder: folder.clone(),
+                policy,
+                version: stamp / 1000,
+            })
+            .collect()
+    }
+
+    /// Sets a folder's policy. A number that is not given stays as it is, as far as the other allows.
+    pub async fn set_policy(
+        &self,
+        who: &Principal,
+        folder: &DrivePath,
+        copies: Option<u8>,
+        write_copies: Option<u8>,
+    ) -> Result<Policy, DriveError> {
+        self.cluster_as_admin(who)?.ready().await?;
+        let old = self.policy_for(folder);
+        let copies = copies.unwrap_or(old.copies.max(write_copies.unwrap_or(1)));
+        let write_copies = write_copies.unwrap_or(old.write_copies.min(copies));
+        if copies > MAX_COPIES || !(1..=copies).contains(&write_copies) {
+            return Err(DriveError::BadPolicy { copies, write_copies });
+        }
+        let policy = Policy { copies, write_copies };
+        self.store_policy(folder, Some(policy)).await.map(|()| policy)
+    }
+
+    /// Lets a folder take the policy of the one above it again.
+    pub async fn unset_policy(&self, who: &Principal, folder: &DrivePath) -> Result<(), DriveError> {
+        self.cluster_as_admin(who)?.ready().await?;
+        self.store_policy(folder, None).await
+    }
+
+    /// Waits briefly for the peers, so that a write through any of them right afterwards obeys it.
+    async fn store_policy(&self, folder: &DrivePath, policy: Option<Policy>) -> Result<(), DriveError> {
+        let (namespace, folder) = (self.cluster()?, folder.clone());
+        namespace.index.write(move |txn| txn.set_policy(&folder, policy)).await?;
+        let (peers, change) = (namespace.peers()?, namespace.index.committed().own);
+        let roster = peers.membership.roster();
+        let deliveries = roster.peers().map(|peer| peers.sync.delivered(&peer.id, change));
+        _ = tokio::time::timeout(
+            namespace.timing.connect_timeout,
+            futures_util::future::join_all(deliveries),
+        )
+        .await;
+        Ok(())
+    }
+
+    /// The index's digest, totals and leader.
+    pub async fn index_status(&self, who: &Principal) -> Result<IndexStatus, DriveError> {
+        let namespace = self.cluster_as_admin(who)?;
+        let (peers, head) = (namespace.peers()?, namespace.index.committed().head);
+        let claim = peers.leadership.claim();
+        Ok(IndexStatus {
+            digest: head.digest.to_string(),
+            files: head.files,
+            folders: head.folders,
+            bytes: head.bytes,
+            volumes: KnownVolume::all(&peers.membership.roster()).count() as u64,
+            applied: head.applied,
+            pending: peers.sync.undelivered(),
+            caught_up: *peers.sync.freshness().borrow() == Freshness::Current,
+            leader: peers.leadership.watch().borrow().clone(),
+            term: claim.as_ref().map_or(0, |(claim, _)| claim.term),
+            lease_expires: claim
+                .map_or(Time::default(), |(_, left)| (std::time::SystemTime::now() + left).into()),
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! Serving this node's volumes to the others.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use covey_acn::{Call, Refusal, Reply};
+use covey_model::{ChunkHash, NodeId};
+use covey_volume::Stage;
+use http::StatusCode;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use crate::DriveError;
+use crate::namespace::{Namespace, blocking};
+use crate::sink::stage_whole;
+use crate::wire::{self, Abort, Begin, Commit, Put, Read, Session};
+
+/// Uploads from other nodes at once. Each holds a few files open.
+const MAX_SESSIONS: usize = 256;
+
+/// Every method blocks.
+struct Holder {
+    namespace: Arc<Namespace>,
+    sessions: Mutex<HashMap<(NodeId, Session), (Arc<Stage>, Instant)>>,
+}
+
+/// Adds the routes. They are served for as long as the returned task lives.
+pub(crate) fn serve(namespace: &Arc<Namespace>) -> Result<impl Future<Output = ()> + use<>, DriveError> {
+    let holder = Arc::new(Holder { namespace: namespace.clone(), sessions: Mutex::default() });
+    route(&holder, wire::READ, framed, |holder, _, (read, _): (Read, _)| {
+        let mut reader = holder.namespace.volume(read.volume)?.read(&read.likely_path, read.body)?;
+        Ok(Reply::bulk(reader.chunk(read.chunk)?.0))
+    })?;
+    route(&holder, wire::DIGESTS, framed, |holder, _, (read, _): (Read, _)| {
+        let mut reader = holder.namespace.volume(read.volume)?.read(&read.likely_path, read.body)?;
+        Ok(Reply::bulk(Bytes::copy_from_slice(reader.page(read.chunk)?.proof())))
+    })?;
+    route(&holder, wire::PUT, framed, |holder, _, (put, chunk): (Put, _)| {
+        let volume = holder.namespace.volume(put.volume)?;
+        done(stage_whole(&volume, &put.path, &put.body, put.modified, &chunk, ChunkHash::of(&chunk)))
+    })?;
+    route(&holder, wire::BEGIN, framed, |holder, from, (begin, _)| done(holder.begin(from, &begin)))?;
+    let chunk = |call: &Call| Ok((call.query("session")?, call.query("chunk")?, call.body.clone()));
+    route(&holder, wire::CHUNK, chunk, |holder, from, (session, number, chunk)| {
+        done(holder.session(from, session)?.write(number, &chunk, ChunkHash::of(&chunk)))
+    })?;
+    route(&holder, wire::COMMIT, framed, |holder, from, (commit, _): (Commit, _)| {
+        done(
+            holder
+                .close(from, commit.session)
+                .ok_or(DriveError::NoTransfer)?
+                .finish(&commit.body, commit.modified),
+        )
+    })?;
+    route(&holder, wire::ABORT, framed, |holder, from, (abort, _)| done(holder.abort(from, &abort)))?;
+    Ok(async move {
+        loop {
+            tokio::time::sleep(holder.namespace.timing.upload_idle / 4).await;
+            let holder = holder.clone();
+            _ = tokio::task::spawn_blocking(move || holder.drop_idle_sessions()).await;
+        }
+    })
+}
+
+impl Holder {
+    fn begin(&self, from: NodeId, begin: &Begin) -> Result<(), DriveError> {
+        if self.sessions.lock().len() >= MAX_SESSIONS {
+            return Err(DriveError::NoTransfer);
+        }
+        let stage = Arc::new(self.namespace.volume(begin.volume)?.stage(&begin.path, begin.size)?);
+        let repeated = self.sessions.lock().insert((from, begin.session), (stage, Instant::now()));
+        repeated.inspect(|(stage, _)| stage.discard());
+        Ok(())
+    }
+
+    fn session(&self, from: NodeId, session: Session) -> Result<Arc<Stage>, DriveError> {
+        let mut sessions = self.sessions.lock();
+        let (stage, used) = sessions.get_mut(&(from, session)).ok_or(DriveError::NoTransfer)?;
+        *used = Instant::now();
+        Ok(stage.clone())
+    }
+
+    fn close(&self, from: NodeId, session: Session) -> Option<Arc<Stage>> {
+        self.sessions.lock().remove(&(from, session)).map(|(stage, _)| stage)
+    }
+
+    fn abort(&self, from: NodeId, abort: &Abort) -> Result<(), DriveError> {
+        match abort {
+            Abort::Session(session) => drop(self.close(from, *session).inspect(|stage| stage.discard())),
+            Abort::Staged(volume, body) => self.namespace.volume(*volume)?.unstage(body)?,
+        }
+        Ok(())
+    }
+
+    fn drop_idle_sessions(&self) {
+        let limit = self.namespace.timing.upload_idle;
+        let idle: Vec<_> = self.sessions.lock().extract_if(|_, (_, used)| used.elapsed() > limit).collect();
+        idle.iter().for_each(|(_, (stage, _))| stage.discard());
+    }
+}
+
+fn done(outcome: Result<(), impl Into<DriveError>>) -> Result<Reply, DriveError> {
+    outcome.map(|()| Reply::bytes(Bytes::new())).map_err(Into::into)
+}
+
+fn framed<T: DeserializeOwned>(call: &Call) -> Result<(T, Bytes), Refusal> {
+    wire::unframe(&call.body).ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "the request is malformed"))
+}
+
+fn route<T: Send + 'static>(
+    holder: &Arc<Holder>,
+    route: &'static str,
+    parse: fn(&Call) -> Result<T, Refusal>,
+    handle: fn(&Holder, NodeId, T) -> Result<Reply, DriveError>,
+) -> Result<(), DriveError> {
+    let weak = Arc::downgrade(holder);
+    holder.namespace.peers()?.membership.routes().add(route, move |call: Call| {
+        let holder = weak.upgrade();
+        async move {
+            call.require_format(wire::FORMAT)?;
+            let input = parse(&call)?;
+            let answer = blocking(move || handle(&*holder.ok_or(DriveError::NoTransfer)?, call.from, input));
+            answer.await.map_err(|error| Refusal::new(error.peer_status(), error))
+        }
+    });
+    Ok(())
+}

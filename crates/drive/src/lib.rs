@@ -1,0 +1,45 @@
+//! The namespace as a user sees it, and the transfers behind it.
+//!
+//! Every door goes through [`Drive`], which takes the acting user: permissions, name rules and history
+//! happen here once. A write is durable on a volume before the index names it, a read checks every chunk
+//! before passing it on, and neither waits for a leader.
+
+mod admin;
+mod browse;
+mod checksum;
+mod copy;
+mod download;
+mod drive;
+mod edit;
+mod entry;
+mod error;
+mod folders;
+mod holder;
+mod namespace;
+mod placement;
+mod remote;
+mod rename;
+mod resumable;
+mod scope;
+mod shared;
+mod sink;
+mod upload;
+mod volumes;
+mod wire;
+
+pub use admin::{FolderPolicy, IndexStatus};
+pub use browse::{CopyHealth, CopyInfo};
+pub use checksum::{Algorithm, Checksum, ChecksumError};
+pub use covey_index::Policy;
+pub use covey_volume::ScanReport;
+pub use download::Download;
+pub use drive::{Drive, DriveConfig};
+pub use entry::{
+    Amendment, Condition, Entry, Etags, MoveOptions, PropertyChange, Quota, WriteOptions, Written,
+};
+pub use error::{DriveError, ErrorKind};
+pub use placement::KnownVolume;
+pub use resumable::{ResumableUploads, ResumeError, UploadPlan, UploadProgress};
+pub use shared::{Needed, SharedDrive};
+pub use upload::Upload;
+pub use volumes::{VolumeFolder, VolumeInfo};

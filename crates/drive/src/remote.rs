@@ -1,0 +1,89 @@
+//! Calling on another node's volume.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use covey_acn::{CallError, Request};
+use covey_model::{Body, DrivePath, NodeId, VolumeId};
+use serde::Serialize;
+
+use crate::DriveError;
+use crate::namespace::Namespace;
+use crate::wire::{self, Session};
+
+/// How long a call may go unanswered before the node is asked whether it is there at all.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A chunk whose connection breaks is sent again, at these intervals, so a long upload survives a blip.
+const RESEND_AFTER: [Duration; 3] =
+    [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(4)];
+
+#[derive(Clone)]
+pub(crate) struct Remote {
+    pub(crate) namespace: Arc<Namespace>,
+    pub(crate) node: NodeId,
+    pub(crate) volume: VolumeId,
+}
+
+impl Remote {
+    pub(crate) async fn send(
+        &self,
+        route: &'static str,
+        message: &impl Serialize,
+        chunk: &[u8],
+    ) -> Result<(), DriveError> {
+        self.call(Request::post(route, wire::frame(message, chunk))).await.map(drop)
+    }
+
+    /// The answer is unchecked.
+    pub(crate) async fn read(
+        &self,
+        route: &'static str,
+        path: &DrivePath,
+        body: Body,
+        chunk: u64,
+    ) -> Result<Bytes, DriveError> {
+        let read = wire::Read { volume: self.volume, likely_path: path.clone(), body, chunk };
+        self.call(Request::post(route, wire::frame(&read, &[])).bulk()).await
+    }
+
+    pub(crate) async fn send_chunk(
+        &self,
+        session: Session,
+        number: u64,
+        chunk: Bytes,
+    ) -> Result<(), DriveError> {
+        let mut pauses = RESEND_AFTER.into_iter();
+        loop {
+            let request =
+                Request::post(wire::CHUNK, chunk.clone()).query("session", session).query("chunk", number);
+            match (self.call(request).await, pauses.next()) {
+                (Err(DriveError::Peer(error)), Some(pause)) if error.is_silence() => {
+                    tokio::time::sleep(pause).await
+                }
+                (outcome, _) => return outcome.map(drop),
+            }
+        }
+    }
+
+    /// A slow node gets the whole request timeout, and a dead one only as long as a ping takes.
+    async fn call(&self, request: Request) -> Result<Bytes, DriveError> {
+        let transport = self.namespace.peers()?.membership.transport();
+        let silence = async {
+            loop {
+                tokio::time::sleep(PATIENCE).await;
+                let ping = Request::post("ping", Bytes::new()).timeout(self.namespace.timing.connect_timeout);
+                if let Some(error) =
+                    transport.call(&self.node, ping).await.err().filter(CallError::is_silence)
+                {
+                    return error;
+                }
+            }
+        };
+        tokio::select! {
+            answer = transport.call(&self.node, request.query("format", wire::FORMAT)) => Ok(answer?),
+            error = silence => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Adding, listing and removing volumes. Which ones a node has is in its own signed member record.
+
+use std::path::{Path, PathBuf};
+
+use covey_membership::{Liveness, Member, Roster, VolumeRecord};
+use covey_model::{DrivePath, NodeId, Principal, Time, VolumeId};
+use covey_volume::{Marker, ScanReport};
+
+use crate::folders::{Layout, resolved};
+use crate::namespace::blocking;
+use crate::{Drive, DriveError, SharedDrive};
+
+/// Where a new volume is.
+#[derive(Debug, Clone)]
+pub enum VolumeFolder {
+    /// Anywhere on this machine.
+    Absolute(PathBuf),
+    /// Below [`Drive::user_drive_root`].
+    UnderUserDrive(DrivePath),
+}
+
+/// A volume of any member.
+#[derive(Debug, Clone)]
+pub struct VolumeInfo {
+    /// Its id.
+    pub id: VolumeId,
+    /// Its node.
+    pub node: NodeId,
+    /// Its node's name.
+    pub node_name: String,
+    /// A name for people.
+    pub name: String,
+    /// Its folder on its node.
+    pub folder: String,
+    /// Its path below its node's user drive, if it is there.
+    pub user_subpath: Option<String>,
+    /// Whether it is this node's.
+    pub local: bool,
+    /// Whether its node is online.
+    pub online: bool,
+    /// Whether its folder or marker is gone.
+    pub missing: bool,
+    /// Whether it takes no new files.
+    pub read_only: bool,
+    /// The size of its disk.
+    pub capacity: u64,
+    /// The room left there.
+    pub free: u64,
+    /// The plain files on it.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// When its record last changed, in Unix milliseconds.
+    pub version: i64,
+    /// The running or last scan of a local volume.
+    pub scan: Option<ScanReport>,
+    /// The first few paths that a local volume could not bring in step.
+    pub problems: Vec<String>,
+}
+
+impl VolumeInfo {
+    fn new(member: &Member, record: &VolumeRecord) -> Self {
+        let health = member.volume_health.iter().find(|health| health.id == record.id);
+        let (capacity, free, files, bytes) =
+            health.map_or((0, 0, 0, 0), |it| (it.capacity, it.free, it.files, it.bytes));
+        let VolumeRecord { id, name, folder, user_subpath, read_only, version } = record.clone();
+        Self {
+            id,
+            name,
+            folder,
+            user_subpath,
+            read_only,
+            version,
+            capacity,
+            free,
+            files,
+            bytes,
+            node: member.id.clone(),
+            node_name: member.name.clone(),
+            local: member.local,
+            online: member.liveness == Liveness::Online,
+            missing: health.is_some_and(|health| health.missing),
+            scan: None,
+            problems: Vec::new(),
+        }
+    }
+}
+
+impl Drive {
+    /// Every member's volumes.
+    pub async fn volumes(&self, who: &Principal) -> Result<Vec<VolumeInfo>, DriveError> {
+        let namespace = self.cluster_as_admin(who)?;
+        namespace.refresh_volumes().await;
+        let roster = namespace.peers()?.membership.roster();
+        let mut infos = Vec::new();
+        for member in &roster.members {
+            infos.extend(member.volumes.iter().map(|record| VolumeInfo::new(member, record)));
+        }
+        for info in infos.iter_mut().filter(|info| info.local) {
+            if let Ok(volume) = namespace.volume(info.id) {
+                info.scan = Some(volume.scan_report());
+                info.problems = blocking(move || volume.problems()).await?;
+            }
+        }
+        Ok(infos)
+    }
+
+    /// Makes a folder a volume, and creates it if need be. What is in it is adopted in the background.
+    pub async fn add_volume(
+        &self,
+        who: &Principal,
+        folder: VolumeFolder,
+        name: Option<String>,
+    ) -> Result<VolumeInfo, DriveError> {
+        let namespace = self.cluster_as_admin(who)?;
+        let folder = match folder {
+            VolumeFolder::Absolute(folder) if folder.is_absolute() => folder,
+            VolumeFolder::Absolute(folder) => return Err(DriveError::BadFolder(folder)),
+            VolumeFolder::UnderUserDrive(path) => self.0.layout.files.join(path.names().collect::<PathBuf>()),
+        };
+        let drive = self.clone();
+        let add = async move {
+            let (_turn, namespace) = (drive.0.reconfiguring.lock().await, drive.cluster()?);
+            let roster = namespace.peers()?.membership.roster();
+            let mut records = roster.local().volumes.clone();
+            let record = drive.enrol(&mut records, folder, name).await?;
+            if let Ok(moved) = namespace.take_volume(record.id) {
+                tokio::task::spawn_blocking(move || moved.stop()).await?;
+            }
+            namespace.start_volume(record.id, Path::new(&record.folder)).await?;
+            let membership = &namespace.peers()?.membership;
+            membership.set_volumes(records).await?;
+            Ok(VolumeInfo::new(membership.roster().local(), &record))
+        };
+        namespace.tasks.spawn(add).await?
+    }
+
+    /// Starts the volumes on record, after enrolling those of `wanted` that are not.
+    pub(crate) async fn start_volumes(&self, wanted: Vec<PathBuf>) -> Result<(), DriveError> {
+        let namespace = self.cluster()?;
+        let membership = &namespace.peers()?.membership;
+        let mut records = membership.roster().local().volumes.clone();
+        for record in &mut records {
+            if let Some(subpath) = &record.user_subpath {
+                record.folder =
+                    self.0.layout.files.join(subpath.trim_start_matches('/')).display().to_string();
+            }
+        }
+        for folder in wanted {
+            match self.enrol(&mut records, folder, None).await {
+                Ok(_) | Err(DriveError::VolumeExists(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        for record in &records {
+            namespace.start_volume(record.id, Path::new(&record.folder)).await?;
+        }
+        Ok(membership.set_volumes(records).await?)
+    }
+
+    async fn enrol(
+        &self,
+        records: &mut Vec<VolumeRecord>,
+        folder: PathBuf,
+        name: Option<String>,
+    ) -> Result<VolumeRecord, DriveError> {
+        let (layout, known) = (self.0.layout.clone(), records.clone());
+        let roster = self.cluster()?.peers()?.membership.roster();
+        let record = blocking(move || mark(&layout, &roster, &known, &folder, name)).await?;
+        records.retain(|other| other.id != record.id);
+        records.push(record.clone());
+        Ok(record)
+    }
+
+    /// Takes one of this node's volumes out of the cluster. Its files stay on the disk.
+    pub async fn remove_volume(&self, who: &Principal, id: VolumeId, force: bool) -> Result<(), DriveError> {
+        let namespace = self.cluster_as_admin(who)?;
+        let folder = namespace.volume(id)?.folder().to_owned();
+        let count = if force { 0 } else { SharedDrive(namespace.clone()).count_sole_copies(id).await? };
+        if count > 0 {
+            return Err(DriveError::SoleCopies { folder, count });
+        }
+        let drive = self.clone();
+        let remove = async move {
+            drive.change_records(|records| records.retain(|record| record.id != id)).await?;
+            let volume = drive.cluster()?.take_volume(id)?;
+            blocking(move || volume.retire()).await
+        };
+        namespace.tasks.spawn(remove).await?
+    }
+
+    /// Sets whether one of this node's volumes is passed over for new files.
+    pub async fn set_volume_read_only(
+        &self,
+        who: &Principal,
+        id: VolumeId,
+        read_only: bool,
+    ) -> Result<(), DriveError> {
+        self.cluster_as_admin(who)?.volume(id)?;
+        self.change_records(|records| {
+            for record in records.iter_mut().filter(|record| record.id == id) {
+                (record.read_only, record.version) =
+                    (read_only, Time::now().millis().max(record.version + 1));
+            }
+        })
+        .await
+    }
+
+    async fn change_records(&self, change: impl FnOnce(&mut Vec<VolumeRecord>)) -> Result<(), DriveError> {
+        let (_turn, membership) = (self.0.reconfiguring.lock().await, &self.cluster()?.peers()?.membership);
+        let mut records = membership.roster().local().volumes.clone();
+        change(&mut records);
+        Ok(membership.set_volumes(records).await?)
+    }
+
+    /// Rescans this node's volumes, and returns when that is done.
+    pub async fn rescan(&self, who: &Principal) -> Result<Vec<(VolumeId, ScanReport)>, DriveError> {
+        let namespace = self.cluster_as_admin(who)?;
+        namespace.ready().await?;
+        let scans =
+            namespace.volumes().into_iter().map(async |volume| Ok((volume.id(), volume.rescan().await?)));
+        futures_util::future::try_join_all(scans).await
+    }
+}
+
+/// Decides which volume `folder` is, and writes its marker. A folder on record is never marked again:
+/// without its marker it is missing, not new.
+fn mark(
+    layout: &Layout,
+    roster: &Roster,
+    known: &[VolumeRecord],
+    folder: &Path,
+    name: Option<String>,
+) -> Result<VolumeRecord, DriveError> {
+    let others: Vec<PathBuf> = known.iter().map(|record| record.folder.clone().into()).collect();
+    let folder = layout.check_volume(folder, &others)?;
+    if others.iter().any(|other| *other == folder || resolved(other) == resolved(&folder)) {
+        return Err(DriveError::VolumeExists(folder));
+    }
+    let cluster = roster.cluster.as_ref().map(|cluster| cluster.id);
+    let marker = Marker::read(&folder)?;
+    if marker.is_some_and(|marker| marker.format > Marker::FORMAT) {
+        return Err(DriveError::NewerVolume(folder));
+    }
+    let marked = marker.map(|marker| marker.volume);
+    if let Some(owner) = roster.peers().find(|peer| peer.volumes.iter().any(|it| Some(it.id) == marked)) {
+        return Err(DriveError::ForeignVolume { folder, node: owner.name.clone() });
+    }
+    let own = known.iter().find(|record| Some(record.id) == marked);
+    let is_copy = own.is_some_and(|own| Marker::read(Path::new(&own.folder)).is_ok_and(|it| it == marker));
+    let moved = own.filter(|_| !is_copy);
+    // A new id also makes the folder missing for any other cluster that still counts on it.
+    let returning = marker.filter(|marker| own.is_none() && marker.cluster == cluster);
+    let id = moved.map(|record| record.id).or(returning.map(|it| it.volume)).unwrap_or_else(VolumeId::random);
+    Marker::new(id, cluster).write(&folder)?;
+    let user_subpath = folder.strip_prefix(&layout.files).ok().map(|below| format!("/{}", below.display()));
+    let folder = folder.display().to_string();
+    let default_name =
+        || user_subpath.as_ref().map_or_else(|| folder.clone(), |below| format!("user:{below}"));
+    let name =
+        name.filter(|name| !name.trim().is_empty()).map(|name| name.trim().chars().take(200).collect());
+    let name = name
+        .or_else(|| moved.filter(|it| it.name != it.folder).map(|it| it.name.clone()))
+        .unwrap_or_else(default_name);
+    let read_only = moved.is_some_and(|record| record.read_only);
+    Ok(VolumeRecord { id, name, folder, user_subpath, read_only, version: Time::now().millis() })
+}
