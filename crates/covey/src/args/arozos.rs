@@ -14,11 +14,9 @@ pub(super) fn respell(covey: &Command, words: Vec<OsString>) -> Vec<OsString> {
     let mut rest = words.iter().skip(1);
     while let Some(word) = rest.next() {
         let Some((name, value)) = word.to_str().and_then(long_flag) else {
-            if !says_serve && !word.as_encoded_bytes().starts_with(b"-") {
-                if word != "serve" {
-                    return words;
-                }
-                says_serve = true;
+            says_serve |= word == "serve";
+            if !says_serve && covey.find_subcommand(word).is_some() {
+                return words;
             }
             respelt.push(word.clone());
             continue;
@@ -63,6 +61,7 @@ mod tests {
         assert_eq!(respell("covey -port 81 -disable_cluster"), "covey serve --port 81 --disable-cluster");
         assert_eq!(respell("covey serve -allow_mdns=false"), "covey serve --allow-mdns=false");
         assert_eq!(respell("covey --data=a_b -hostname ls"), "covey serve --data=a_b --hostname ls");
+        assert_eq!(respell("covey -root a -port 81"), "covey serve --root a --port 81");
         assert_eq!(respell("covey -version"), "covey --version");
     }
 

@@ -85,7 +85,11 @@ pub(super) fn print(nodes: &[wire::Node], out: Output) -> Result<(), Error> {
             node.name.clone(),
             if node.cloned { format!("{} (cloned)", node.state) } else { node.state.clone() },
             node.url.clone().unwrap_or_else(|| "none".to_owned()),
-            if node.local { "this node".to_owned() } else { latency(node.latency_ms) },
+            if node.local {
+                "this node".to_owned()
+            } else {
+                latency(node.latency_ms.filter(|_| node.state != "offline"))
+            },
             node.id.to_string(),
         ]
     })

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use covey_api::wire;
+use covey_model::VolumeId;
 use serde_json::json;
 
 use crate::client::{Call, Client};
@@ -26,7 +27,7 @@ enum Action {
     Add {
         /// The folder; it is made if need be
         folder: PathBuf,
-        /// What to call it [default: the folder's name]
+        /// What to call it
         #[arg(long)]
         name: Option<String>,
     },
@@ -109,7 +110,7 @@ async fn rescan(client: &Client, out: Output) -> Result<(), Error> {
     out.list(&scans, ["VOLUME", "SEEN", "NEW", "KNOWN", "LOST", "HASHED"], |scan| {
         let [seen, new, known, lost] =
             [scan.scanned, scan.adopted, scan.attached, scan.stale].map(|n| n.to_string());
-        [scan.volume.to_string(), seen, new, known, lost, size(scan.hashed_bytes)]
+        [short(scan.volume), seen, new, known, lost, size(scan.hashed_bytes)]
     })?;
     for problem in scans.iter().flat_map(|scan| scan.warnings.iter().chain(&scan.error)) {
         out.text(format_args!("Warning: {problem}"))?;
@@ -125,16 +126,19 @@ pub(super) fn print(volumes: &[wire::Volume], out: Output) -> Result<(), Error> 
         return out
             .text("No node has a volume, so the drive cannot hold files. Run `covey volume add FOLDER`.");
     }
-    out.list(volumes, ["VOLUME", "NODE", "STATE", "FILES", "USED", "FREE", "FOLDER", "ID"], |volume| {
+    out.list(volumes, ["VOLUME", "NODE", "STATE", "FILES", "USED", "FREE", "FOLDER"], |volume| {
         [
-            volume.name.clone(),
+            short(volume.id),
             volume.node_name.clone(),
             state(volume),
             volume.files.to_string(),
             size(volume.bytes),
             size(volume.free),
-            volume.folder.clone(),
-            volume.id.to_string().chars().take(8).collect(),
+            if volume.name == volume.folder {
+                volume.folder.clone()
+            } else {
+                format!("{} ({})", volume.folder, volume.name)
+            },
         ]
     })?;
     for volume in volumes {
@@ -144,6 +148,10 @@ pub(super) fn print(volumes: &[wire::Volume], out: Output) -> Result<(), Error> 
         }
     }
     Ok(())
+}
+
+fn short(id: VolumeId) -> String {
+    format!("{:.8}", id.to_string())
 }
 
 fn state(volume: &wire::Volume) -> String {

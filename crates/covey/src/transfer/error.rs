@@ -26,6 +26,10 @@ pub(crate) enum FileError {
     NotUtf8,
     #[error("another source has the same name, and one would replace the other")]
     SameName,
+    #[error(
+        "is on this machine, but the last path is the destination on the drive; add one, such as cluster:/"
+    )]
+    LooksLocal,
     #[error("is a folder")]
     IsFolder,
     #[error("is a folder with something in it; add -r to remove all of that")]
@@ -54,6 +58,7 @@ impl FileError {
             Self::Path(_) | Self::Symlink | Self::Special | Self::NotUtf8 | Self::Itself => Exit::Invalid,
             Self::SameName | Self::IsFolder | Self::NotEmpty | Self::Changed | Self::Busy => Exit::Conflict,
             Self::FolderInTheWay | Self::FileInTheWay => Exit::Conflict,
+            Self::LooksLocal => Exit::Invalid,
             Self::Garbled | Self::Outside => Exit::Failed,
         }
     }

@@ -30,8 +30,7 @@ pub(crate) struct Put {
 impl Put {
     pub(crate) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
         let (sources, written) = split(&self.paths);
-        let written = written
-            .map_or(Ok("/"), |path| path.to_str().ok_or_else(|| Error::local(path, FileError::NotUtf8)))?;
+        let written = written.map_or(Ok("/"), |last| destination_word(last))?;
         let path = parse_path(written)?;
         let destination = Destination {
             is_folder: client.entry(&path).await?.is_some_and(|entry| entry.folder),
@@ -60,6 +59,14 @@ impl Put {
         }
         batch.finish(&place.to_string()).await
     }
+}
+
+/// After `covey put *.jpg` the last photo would be the destination, and be replaced by the others.
+fn destination_word(last: &Path) -> Result<&str, Error> {
+    if last.is_file() || (last.is_relative() && last.exists()) {
+        return Err(Error::local(last, FileError::LooksLocal));
+    }
+    last.to_str().ok_or_else(|| Error::local(last, FileError::NotUtf8))
 }
 
 struct Destination {

@@ -79,7 +79,7 @@ fn exit_codes_tell_failures_apart() {
     node.cli(&["mkdir", "/folder"]).fails(4, "/folder");
     node.cli(&["cat", "/folder"]).fails(4, "is a folder");
     node.cli(&["rm", "/folder"]).fails(4, "-r");
-    node.cli(&["rm", "-r", "/"]).fails(5, "root");
+    node.cli(&["rm", "-r", "/"]).fails(5, "top of a drive");
     let some = node.cli(&["cat", "/absent", "/folder/file"]);
     some.fails(7, "/absent");
     assert_eq!(some.text(), "/folder/file");

@@ -202,6 +202,7 @@ fn what_cannot_be_put_is_reported_and_the_rest_goes() {
     }
     assert_eq!(node.cli(&["ls", "/box"]).ok(), "clash/\ngood\n");
     node.cli(&["put", "absent"]).fails(3, "absent");
+    node.cli(&["put", "box/good", "secret"]).fails(2, "destination");
 }
 
 /// Other systems do not let these names onto a disk.
