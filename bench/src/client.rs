@@ -1,0 +1,148 @@
+//! One keep-alive HTTP connection to a node. Nothing is retried: any failure ends the run.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Request;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
+use serde::de::DeserializeOwned;
+use tokio::net::TcpStream;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::content::{Content, Payload};
+use crate::error::{Error, Failure};
+
+const DRIVE: &str = "/webdav/cluster/";
+const API: &str = "/api/v1/";
+
+/// The most that is kept of an answer. The listing, which is the longest, has a few MiB.
+const LONGEST_ANSWER: usize = 64 << 20;
+
+/// How long a step that moves `bytes` may take before it counts as stuck: five minutes, and 1 MB/s.
+pub(crate) fn patience(bytes: u64) -> Duration {
+    Duration::from_secs(300 + bytes / 1_000_000)
+}
+
+pub(crate) struct Client {
+    host: String,
+    authorization: String,
+    sender: SendRequest<Payload>,
+    _connection: AbortOnDropHandle<hyper::Result<()>>,
+}
+
+impl Client {
+    /// Connects as `admin`, who logs in with every request as WebDAV clients do.
+    pub(crate) async fn connect(port: u16, password: &str) -> Result<Self, Error> {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+        attempt("connecting to", &address.to_string(), 0, async {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            let (sender, connection) = handshake(TokioIo::new(stream)).await?;
+            Ok(Self {
+                host: address.to_string(),
+                authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("admin:{password}"))),
+                sender,
+                _connection: AbortOnDropHandle::new(tokio::spawn(connection)),
+            })
+        })
+        .await
+    }
+
+    /// Calls a JSON route.
+    pub(crate) async fn api<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        route: &str,
+        input: Option<serde_json::Value>,
+    ) -> Result<T, Error> {
+        let target = [API, route].concat();
+        let payload = input.map_or(Payload::NONE, |input| Payload::Text(input.to_string().into()));
+        attempt(method, &target, 0, async {
+            let answer = self.send(method, &target, payload).await?;
+            Ok(serde_json::from_slice(&collect(answer).await?)?)
+        })
+        .await
+    }
+
+    pub(crate) async fn make_folder(&mut self, folder: &str) -> Result<(), Error> {
+        self.dav("MKCOL", folder, Payload::NONE).await.map(drop)
+    }
+
+    /// The XML that lists a folder, with all properties.
+    pub(crate) async fn list(&mut self, folder: &str) -> Result<Vec<u8>, Error> {
+        self.dav("PROPFIND", &format!("{folder}/"), Payload::NONE).await
+    }
+
+    pub(crate) async fn put(&mut self, path: &str, content: Content) -> Result<(), Error> {
+        self.dav("PUT", path, Payload::File(content)).await.map(drop)
+    }
+
+    /// Reads a file, and compares each byte with `expected` as it arrives.
+    pub(crate) async fn get(&mut self, path: &str, mut expected: Content) -> Result<(), Error> {
+        let (target, size) = ([DRIVE, path].concat(), expected.left());
+        attempt("GET", &target, size, async {
+            let mut answer = self.send("GET", &target, Payload::NONE).await?;
+            while let Some(frame) = answer.frame().await {
+                let offset = size - expected.left();
+                if frame?.data_ref().is_some_and(|bytes| !expected.accept(bytes)) {
+                    return Err(Failure::WrongBytes(offset));
+                }
+            }
+            if expected.left() == 0 { Ok(()) } else { Err(Failure::WrongBytes(size - expected.left())) }
+        })
+        .await
+    }
+
+    async fn dav(&mut self, method: &str, path: &str, payload: Payload) -> Result<Vec<u8>, Error> {
+        let (target, size) = ([DRIVE, path].concat(), payload.left());
+        attempt(method, &target, size, async { collect(self.send(method, &target, payload).await?).await })
+            .await
+    }
+
+    /// Gives the body of a successful answer.
+    async fn send(&mut self, method: &str, target: &str, payload: Payload) -> Result<Incoming, Failure> {
+        let mut request = Request::builder().method(method).uri(target);
+        request = request.header(HOST, &self.host).header(AUTHORIZATION, &self.authorization);
+        if method == "PROPFIND" {
+            request = request.header("depth", "1");
+        } else if target.starts_with(API) {
+            request = request.header(CONTENT_TYPE, "application/json");
+        }
+        self.sender.ready().await?;
+        let (head, body) = self.sender.send_request(request.body(payload)?).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let text = collect(body).await.unwrap_or_default();
+        let text = String::from_utf8_lossy(&text).trim().chars().take(500).collect();
+        Err(Failure::Refused { status: head.status, text })
+    }
+}
+
+/// Limits the time of a request that moves `bytes`, and names it if it fails.
+async fn attempt<T>(
+    method: &str,
+    target: &str,
+    bytes: u64,
+    request: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Error> {
+    let limit = patience(bytes);
+    let outcome = tokio::time::timeout(limit, request).await.unwrap_or(Err(Failure::TimedOut(limit)));
+    outcome.map_err(|cause| Error::Request { request: format!("{method} {target}"), cause })
+}
+
+async fn collect(mut body: Incoming) -> Result<Vec<u8>, Failure> {
+    let mut whole = Vec::new();
+    while let Some(frame) = body.frame().await {
+        whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        if whole.len() > LONGEST_ANSWER {
+            return Err(Failure::TooLong);
+        }
+    }
+    Ok(whole)
+}

@@ -1,0 +1,53 @@
+//! Many small requests at once. Each connection sends its next as soon as it has an answer.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use futures_util::future::try_join_all;
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::node::Node;
+
+pub(crate) const CONNECTIONS: usize = 16;
+
+pub(crate) struct Load {
+    elapsed: Duration,
+    /// Sorted.
+    latencies: Vec<Duration>,
+}
+
+impl Load {
+    /// Calls `request` once with each number below `total`. Connecting is not timed.
+    pub(crate) async fn run(
+        node: &Node,
+        total: usize,
+        request: impl AsyncFn(&mut Client, usize) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let mut clients = try_join_all((0..CONNECTIONS).map(|_| node.connect())).await?;
+        let (taken, began) = (Cell::new(0), Instant::now());
+        let connections = clients.iter_mut().map(async |client| {
+            let mut latencies = Vec::new();
+            while taken.get() < total {
+                let sent = Instant::now();
+                request(client, taken.replace(taken.get() + 1)).await?;
+                latencies.push(sent.elapsed());
+            }
+            Ok::<_, Error>(latencies)
+        });
+        let latencies = try_join_all(connections).await?;
+        let (elapsed, mut latencies) = (began.elapsed(), latencies.concat());
+        latencies.sort_unstable();
+        Ok(Self { elapsed, latencies })
+    }
+
+    pub(crate) fn per_second(&self) -> f64 {
+        self.latencies.len() as f64 / self.elapsed.as_secs_f64()
+    }
+
+    /// The latency that `percent` of the requests did not exceed.
+    pub(crate) fn percentile(&self, percent: usize) -> Duration {
+        let rank = (self.latencies.len() * percent).div_ceil(100);
+        self.latencies.get(rank.saturating_sub(1)).copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,113 @@
+//! Measures a three-node Covey cluster, which it starts on loopback and removes afterwards.
+
+mod client;
+mod cluster;
+mod content;
+mod disk;
+mod error;
+mod load;
+mod node;
+mod report;
+mod workload;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, value_parser};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::error::Error;
+use crate::report::{Column, Report};
+use crate::workload::{Policy, Sizes};
+
+/// Measures a three-node Covey cluster, which it starts on loopback and removes afterwards.
+#[derive(Parser)]
+#[command(version)]
+struct Args {
+    /// Make the scratch folder in here, to choose the disk [default: beside this program]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// The program to measure [default: the `covey` beside this one]
+    #[arg(long, value_name = "FILE")]
+    covey: Option<PathBuf>,
+    /// Measure this many fresh clusters for each policy, and show the medians
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=100))]
+    runs: u8,
+    /// The size of the large file, in GiB
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..=1024))]
+    large_gib: u64,
+    /// A smoke run: every step, with too little data for the figures to mean anything
+    #[arg(long, conflicts_with = "large_gib")]
+    quick: bool,
+    /// Print one JSON object, with the figures of every run
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> ExitCode {
+    match run(&Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("covey-bench: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: &Args) -> Result<(), Error> {
+    let own = std::env::current_exe().map_err(Error::system("find this program"))?;
+    let covey = args.covey.clone().unwrap_or_else(|| own.with_file_name("covey"));
+    // Not the temporary folder, which is often in memory and would flatter every write.
+    let dir = args.dir.clone().unwrap_or_else(|| own.with_file_name(""));
+    let dir = dir.canonicalize().map_err(Error::disk(&dir))?;
+    let sizes = if args.quick { Sizes::QUICK } else { Sizes::full(args.large_gib) };
+    disk::require_room(&dir, sizes.room())?;
+
+    let scratch = disk::scratch(&dir)?;
+    // One thread drives every connection, which leaves the other cores to the nodes.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(Error::system("start the runtime"))?;
+    let columns = runtime.block_on(unless_stopped(measure_all(&covey, scratch.path(), sizes, args.runs)));
+    // In this order, since the runtime waits for any thread that still writes to the folder.
+    drop(runtime);
+    drop(scratch);
+
+    let report = Report::new(dir, sizes, args.quick, columns?);
+    let text = if args.json { report.json() } else { report.table() };
+    writeln!(io::stdout(), "{text}").map_err(Error::system("print the report"))
+}
+
+/// The policies take turns, so that a machine that slows down burdens both alike.
+async fn measure_all(covey: &Path, scratch: &Path, sizes: Sizes, runs: u8) -> Result<[Column; 2], Error> {
+    let mut columns = Policy::ALL.map(Column::new);
+    let home = scratch.join("cluster");
+    for run in 1..=runs {
+        for column in &mut columns {
+            note(format_args!("Run {run} of {runs}, {}", column.policy.title()));
+            column.runs.push(workload::measure(covey, &home, column.policy, sizes).await?);
+            disk::remove(home.clone()).await?;
+        }
+    }
+    Ok(columns)
+}
+
+/// A signal drops `work`, and with it the nodes.
+async fn unless_stopped<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let listen = |kind| signal(kind).map_err(Error::system("listen for signals"));
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut hangup = listen(SignalKind::hangup())?;
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => Err(Error::Stopped),
+        _ = terminate.recv() => Err(Error::Stopped),
+        _ = hangup.recv() => Err(Error::Stopped),
+        outcome = work => outcome,
+    }
+}
+
+/// Writes a line to standard error, if anyone still reads that.
+fn note(line: impl std::fmt::Display) {
+    let _unread = writeln!(io::stderr(), "{line}");
+}
