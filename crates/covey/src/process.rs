@@ -20,6 +20,8 @@ const LAST_WAIT: Duration = Duration::from_secs(2);
 
 /// Runs `program` on this thread, where it may block on the terminal without holding up its tasks.
 pub(crate) fn run(program: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    share_heaps();
     raise_open_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .max_blocking_threads(BLOCKING_THREADS)
@@ -39,6 +41,15 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
         // The runtime is shutting down and is about to drop the caller.
         Err(Err(_)) => std::future::pending().await,
     }
+}
+
+/// glibc gives threads up to eight heaps a core, and each heap keeps the chunk buffers that it once
+/// held. A node's memory would grow with the machine's cores instead of with its work.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "the allocator has no safe interface")]
+fn share_heaps() {
+    // SAFETY: the call takes two integers, and no other thread has been started yet.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
 }
 
 /// The usual soft limits (256 or 1024) are too few for a node's connections and files.

@@ -36,6 +36,12 @@ fn describe(index: &Index) -> String {
     } else if index.files > 0 {
         line += "; every file has its copies";
     }
+    if index.conflicts > 0 {
+        line += &format!(
+            "; {} kept beside the winner, with \"(conflict\" in the name",
+            count(index.conflicts, "conflict")
+        );
+    }
     if !index.caught_up {
         line += "; catching up with the other nodes";
     }

@@ -3,9 +3,13 @@
 #![allow(clippy::unwrap_used, reason = "in the helpers of a test, as in the test, a panic is the failure")]
 
 mod command_line;
+mod crash;
 mod demo;
+mod drive;
 mod harness;
 mod membership;
 mod settings;
 mod start;
 mod transfer;
+mod volumes;
+mod webdav;
