@@ -27,6 +27,8 @@ pub struct IndexStatus {
     pub folders: u64,
     /// The size of the live files.
     pub bytes: u64,
+    /// Conflict copies that nobody has deleted or renamed.
+    pub conflicts: u64,
     /// Volumes of all members.
     pub volumes: u64,
     /// Changes applied, by all writers.
@@ -113,6 +115,7 @@ impl Drive {
             files: head.files,
             folders: head.folders,
             bytes: head.bytes,
+            conflicts: head.conflicts,
             volumes: KnownVolume::all(&peers.membership.roster()).count() as u64,
             applied: head.applied,
             pending: peers.sync.undelivered(),

@@ -78,7 +78,9 @@ pub(crate) struct Hasher {
 impl Hasher {
     pub(crate) fn new(expected: &[Checksum]) -> Self {
         let wanted = |algorithm| expected.iter().any(|checksum| checksum.algorithm == algorithm);
-        let (md5, sha1) = (wanted(Algorithm::Md5).then(Md5::new), wanted(Algorithm::Sha1).then(Sha1::new));
+        let sha1 = wanted(Algorithm::Sha1).then(Sha1::new);
+        // rclone sends SHA-1 but compares by MD5, and takes a missing checksum for a match.
+        let md5 = (sha1.is_some() || wanted(Algorithm::Md5)).then(Md5::new);
         Self { content: ContentHasher::default(), md5, sha1 }
     }
 

@@ -46,6 +46,42 @@ impl Drive {
         Ok(Written { entry, replaced: target.is_some() })
     }
 
+    /// Copies, and then removes only what the copy has. A file that was written meanwhile stays, and
+    /// with it its folder.
+    pub(crate) async fn move_between_drives(
+        &self,
+        who: &Principal,
+        from: &Vpath,
+        to: &Vpath,
+        options: MoveOptions,
+    ) -> Result<Written, DriveError> {
+        if from.path.is_root() {
+            return Err(DriveError::Root);
+        }
+        let written = self.copy(who, from, to, MoveOptions { shallow: false, ..options }).await?;
+        let mut after = None;
+        while written.entry.is_folder() {
+            let page = self.walk(who, to, after.as_ref(), PAGE).await?;
+            let Some(last) = page.last() else { break };
+            after = Some(last.path.clone());
+            for copied in page.iter().filter(|entry| !entry.is_folder()) {
+                let source = from.with_path(copied.path.rebase(&to.path, &from.path)?);
+                match self.remove(who, &source, false, Condition::matching(copied)).await {
+                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                    _ => {}
+                }
+            }
+        }
+        if written.entry.is_folder() {
+            let scope = self.scope(who, from.space).await?;
+            let folder = scope.inner(&from.path)?;
+            scope.write(move |scope, txn| scope.remove_bare_folders(txn, &folder)).await?;
+        } else {
+            self.remove(who, from, false, Condition::matching(&written.entry)).await?;
+        }
+        Ok(written)
+    }
+
     async fn copy_contents(&self, who: &Principal, from: &Vpath, to: &Vpath) -> Result<(), DriveError> {
         let copy = |entry: Entry| async move {
             let target = to.with_path(entry.path.rebase(&from.path, &to.path)?);

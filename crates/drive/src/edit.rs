@@ -99,6 +99,26 @@ impl Scope {
         Ok(())
     }
 
+    /// Removes a folder that has only folders in it, however deep.
+    pub(crate) fn remove_bare_folders(
+        &self,
+        txn: &mut Txn<'_>,
+        folder: &DrivePath,
+    ) -> Result<(), DriveError> {
+        self.keep_parent(txn, folder)?;
+        let mut batch = vec![self.shown(**txn, folder)?];
+        let mut after = None;
+        while !batch.is_empty() {
+            if batch.iter().any(|shown| shown.version.body.is_some()) {
+                return Err(DriveError::NotEmpty(self.outer(folder)));
+            }
+            batch.iter().try_for_each(|shown| txn.remove(&shown.path, Fate::Deleted))?;
+            batch = txn.walk(folder, after.as_ref(), BATCH)?;
+            after = batch.last().map(|last| last.path.clone());
+        }
+        Ok(())
+    }
+
     fn amend(&self, txn: &mut Txn<'_>, path: &DrivePath, amendment: Amendment) -> Result<Entry, DriveError> {
         let (old, slot) = (self.shown(**txn, path)?.version, txn.slot(path)?);
         self.check(&slot, &amendment.condition)?;

@@ -89,6 +89,11 @@ impl Condition {
         Self { if_match: None, if_none_match: Some(Etags::Any) }
     }
 
+    /// The path must hold the same bytes as `file`.
+    pub fn matching(file: &Entry) -> Self {
+        Self { if_match: Some(Etags::OneOf(vec![file.etag()])), if_none_match: None }
+    }
+
     /// Whether the condition holds of a path with this entity tag, or with nothing at it.
     pub fn holds(&self, etag: Option<&str>) -> bool {
         self.if_match.as_ref().is_none_or(|etags| etags.contains(etag))

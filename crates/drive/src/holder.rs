@@ -23,8 +23,11 @@ const MAX_SESSIONS: usize = 256;
 /// Every method blocks.
 struct Holder {
     namespace: Arc<Namespace>,
-    sessions: Mutex<HashMap<(NodeId, Session), (Arc<Stage>, Instant)>>,
+    sessions: Mutex<HashMap<(NodeId, Session), Staging>>,
 }
+
+/// An upload, and when it was last used.
+type Staging = (Arc<Stage>, Instant);
 
 /// Adds the routes. They are served for as long as the returned task lives.
 pub(crate) fn serve(namespace: &Arc<Namespace>) -> Result<impl Future<Output = ()> + use<>, DriveError> {

@@ -6,7 +6,7 @@ use covey_model::{DrivePath, MAX_PATH_BYTES, PathError, Principal, Vpath};
 
 use crate::edit::BATCH;
 use crate::scope::Scope;
-use crate::{Condition, Drive, DriveError, Etags, MoveOptions, Written};
+use crate::{Condition, Drive, DriveError, MoveOptions, Written};
 
 /// Folder renames that have begun and not ended.
 pub(crate) const TABLES: &str =
@@ -36,22 +36,6 @@ impl Drive {
         scope.check_way(&rename.to).await?;
         scope.change(&rename.to, |scope| rename.clone().run(scope, options)).await
     }
-
-    async fn move_between_drives(
-        &self,
-        who: &Principal,
-        from: &Vpath,
-        to: &Vpath,
-        options: MoveOptions,
-    ) -> Result<Written, DriveError> {
-        if from.path.is_root() {
-            return Err(DriveError::Root);
-        }
-        let etag = self.stat(who, from).await?.etag();
-        let written = self.copy(who, from, to, MoveOptions { shallow: false, ..options }).await?;
-        let unchanged = Condition { if_match: Some(Etags::OneOf(vec![etag])), if_none_match: None };
-        self.remove(who, from, true, unchanged).await.map(|()| written)
-    }
 }
 
 impl Rename {
@@ -70,7 +54,12 @@ impl Rename {
                 let (source, target) = (scope.shown(**txn, &rename.from)?.version, txn.slot(&rename.to)?);
                 let replaced = cleared || target.exists();
                 scope.keep_parent(txn, &rename.from)?;
-                let moved = Version { modified: options.modified.unwrap_or(source.modified), ..source };
+                let conflict = source.conflict && rename.from.name() == rename.to.name();
+                if source.body.is_none() {
+                    txn.move_policies(&rename.from, &rename.to)?;
+                }
+                let moved =
+                    Version { modified: options.modified.unwrap_or(source.modified), conflict, ..source };
                 txn.put(target, &moved, Replace::Shown)?;
                 txn.remove(&rename.from, Fate::Moved)?;
                 let next = rename.move_batch(txn, None)?;

@@ -46,7 +46,7 @@ impl Scope {
     }
 
     pub(crate) fn entry(&self, shown: Shown) -> Entry {
-        let Version { id, body, modified, created, author, checksums, properties } = shown.version;
+        let Version { id, body, modified, created, author, checksums, properties, .. } = shown.version;
         let (path, version) = (self.outer_path(shown.path), shown.stamp / 1000);
         Entry { path, id, body, modified, created, author, version, properties, checksums }
     }

@@ -110,7 +110,7 @@ impl SharedDrive {
     pub(crate) async fn count_sole_copies(&self, volume: VolumeId) -> Result<u64, DriveError> {
         let roster = self.membership().roster();
         let counts = |other: VolumeId| {
-            other != volume && KnownVolume::find(&roster, other).is_some_and(|it| !it.is_missing())
+            other != volume && KnownVolume::find(&roster, other).is_some_and(|it| it.is_present())
         };
         let is_sole =
             |it: &&Needed| it.copies.iter().any(|copy| copy.volume == volume) && !it.holders().any(counts);

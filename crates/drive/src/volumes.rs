@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use covey_membership::{Liveness, Member, Roster, VolumeRecord};
 use covey_model::{DrivePath, NodeId, Principal, Time, VolumeId};
-use covey_volume::{Marker, ScanReport};
+use covey_volume::{Marker, ScanReport, Volume};
 
 use crate::folders::{Layout, resolved};
 use crate::namespace::blocking;
@@ -150,6 +150,20 @@ impl Drive {
             match self.enrol(&mut records, folder, None).await {
                 Ok(_) | Err(DriveError::VolumeExists(_)) => {}
                 Err(error) => return Err(error),
+            }
+        }
+        for record in &records {
+            let (id, folder, index) = (record.id, PathBuf::from(&record.folder), namespace.index.clone());
+            // Until such an index has caught up, what the volume has since been given would pass for new.
+            if blocking(move || Volume::is_ahead_of(id, &folder, &index)).await? {
+                namespace
+                    .index
+                    .write(|txn| {
+                        txn.set_filled(false);
+                        Ok::<_, DriveError>(())
+                    })
+                    .await?;
+                namespace.peers()?.sync.start_over();
             }
         }
         for record in &records {

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::encode;
 use crate::row::{Kind, Row, State, Value, WriterId};
-use crate::view::{blob, collect, latest};
+use crate::view::{blob, latest};
 use crate::{IndexError, Txn, View};
 
 /// Equal content is common (think of empty files), and a few stand-ins are as good as all.
-const STAND_INS: i64 = 64;
+const STAND_INS: usize = 64;
 
 /// What a volume's node last said of its copy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ impl View<'_> {
     /// The copies of `body` that are not gone.
     pub fn copies(&self, body: &Body) -> Result<Vec<Copy>, IndexError> {
         let edge = |byte| key(body, VolumeId::from_bytes([byte; 16]));
-        self.copies_between(body.content, &edge(0), &edge(0xff), i64::MAX)
+        self.copies_between(body.content, &edge(0), &edge(0xff), usize::MAX)
     }
 
     /// Some copies of any body with this content, which can stand in for each other.
@@ -81,20 +81,21 @@ impl View<'_> {
         content: Content,
         first: &[u8],
         last: &[u8],
-        limit: i64,
+        limit: usize,
     ) -> Result<Vec<Copy>, IndexError> {
-        let sql = "SELECT key, state FROM rows WHERE kind = ?1 AND key BETWEEN ?2 AND ?3 LIMIT +?4";
-        collect(self.db(), sql, params![Kind::COPY.0, first, last, limit], |row| {
+        let sql = "SELECT key, state FROM rows WHERE kind = ?1 AND key BETWEEN ?2 AND ?3";
+        let mut statement = self.db().prepare_cached(sql)?;
+        let (mut rows, mut copies) = (statement.query(params![Kind::COPY.0, first, last])?, Vec::new());
+        while copies.len() < limit
+            && let Some(row) = rows.next()?
+        {
             let known = parse_key(blob(row, 0)?).zip(latest::<Payload>(row, 1)?);
-            Ok(known.and_then(|((born, volume), (_, Payload { state, since }))| {
-                (state != CopyState::Gone).then_some(Copy {
-                    body: Body { content, born },
-                    volume,
-                    state,
-                    since,
-                })
-            }))
-        })
+            let Some(((born, volume), (_, Payload { state, since }))) = known else { continue };
+            if state != CopyState::Gone {
+                copies.push(Copy { body: Body { content, born }, volume, state, since });
+            }
+        }
+        Ok(copies)
     }
 }
 

@@ -49,6 +49,8 @@ pub struct Head {
     pub folders: u64,
     /// Bytes of the files shown.
     pub bytes: u64,
+    /// Conflict copies shown.
+    pub conflicts: u64,
     /// Paths with a conflict that is not yet resolved.
     pub contested: u64,
     pub(crate) log_bytes: u64,
@@ -64,6 +66,7 @@ impl Head {
         add(&mut self.folders, slot.is_folder().into());
         add(&mut self.files, slot.file().is_some().into());
         add(&mut self.bytes, slot.body().map_or(0, |body| body.content.size));
+        add(&mut self.conflicts, slot.is_conflict_copy().into());
         add(&mut self.contested, slot.losers().next().is_some().into());
     }
 }

@@ -16,7 +16,8 @@ pub enum Fate {
     Replaced,
     /// It was deleted.
     Deleted,
-    /// It lives on under another path.
+    /// It lives on under another path. A fate that a later release added also reads as this.
+    #[serde(other)]
     Moved,
 }
 

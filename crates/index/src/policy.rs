@@ -61,4 +61,15 @@ impl Txn<'_> {
     pub fn set_policy(&mut self, folder: &DrivePath, policy: Option<Policy>) -> Result<(), IndexError> {
         self.set_latest(Kind::POLICY, folder.as_str().into(), &policy)
     }
+
+    /// Lets the policies in and below a folder follow it to its new name.
+    pub fn move_policies(&mut self, from: &DrivePath, to: &DrivePath) -> Result<(), IndexError> {
+        for (folder, (_, policy)) in self.policies()?.0.iter().filter(|(folder, _)| folder.is_within(from)) {
+            if let Ok(renamed) = folder.rebase(from, to) {
+                self.set_policy(folder, None)?;
+                self.set_policy(&renamed, Some(*policy))?;
+            }
+        }
+        Ok(())
+    }
 }

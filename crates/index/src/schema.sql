@@ -5,6 +5,7 @@ CREATE TABLE entries (
     children  INTEGER NOT NULL, -- how many children are shown
     shown     INTEGER NOT NULL,
     contested INTEGER NOT NULL, -- a conflict waits to be resolved
+    conflict  INTEGER NOT NULL, -- a conflict copy is shown
     born      INTEGER,          -- of the shown file's body
     seq       INTEGER NOT NULL, -- grows whenever the entry or one of its copies changes
     state     BLOB NOT NULL,
@@ -13,6 +14,7 @@ CREATE TABLE entries (
 CREATE INDEX entries_by_seq ON entries (seq);
 CREATE INDEX entries_by_born ON entries (born) WHERE born IS NOT NULL;
 CREATE INDEX entries_contested ON entries (contested) WHERE contested;
+CREATE INDEX entries_in_conflict ON entries (conflict, parent, name) WHERE conflict;
 
 -- Rows of every other kind, known or not.
 CREATE TABLE rows (

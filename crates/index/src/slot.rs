@@ -30,13 +30,16 @@ pub struct Version {
     /// What clients have attached.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<Property>,
+    /// Whether it lost a conflict and still has the name that it got for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub conflict: bool,
 }
 
 impl Version {
     /// A first version with nothing attached.
     pub fn new(id: FileId, body: Option<Body>, modified: Time) -> Self {
         let (author, checksums, properties) = Default::default();
-        Self { id, body, modified, created: modified, author, checksums, properties }
+        Self { id, body, modified, created: modified, author, checksums, properties, conflict: false }
     }
 
     /// A file's content; none for a folder.
@@ -136,6 +139,11 @@ impl Slot {
         self.file()?.body
     }
 
+    /// Whether a conflict copy is shown here.
+    pub fn is_conflict_copy(&self) -> bool {
+        self.file().is_some_and(|file| file.conflict)
+    }
+
     /// What users see here.
     pub fn into_shown(mut self) -> Option<Shown> {
         if self.is_folder() && !self.is_made_folder() {
@@ -167,7 +175,7 @@ impl Slot {
         let at_root = || DrivePath::root().join(self.path.name())?.annotated(&note);
         let path = self.path.annotated(&note).or_else(|_| at_root()).expect("any name fits in the root");
         let writer = WriterId(i64::from_be_bytes(std::array::from_fn(|at| seed[16 + at])));
-        let version = Version { id: derived_id(&seed), ..loser.version.clone() };
+        let version = Version { id: derived_id(&seed), conflict: true, ..loser.version.clone() };
         let mut causal = Causal::default();
         causal.add(Value { stamp: loser.stamp, writer, payload: encode(&version) });
         (path, causal)

@@ -48,8 +48,9 @@ impl Author {
 /// The database and its one writer.
 pub struct Store {
     db: Connection,
+    /// With the changes that are not yet committed.
+    draft: Head,
     head: Head,
-    committed: Head,
     pub(crate) author: Author,
     log_limit: u64,
     in_batch: bool,
@@ -79,7 +80,7 @@ impl Store {
         let last = Dot { writer: WriterId(0), counter: 0 };
         let mut author = Author { last, clock: Clock::default(), random: StdRng::from_seed(seed) };
         author.start_afresh();
-        Ok(Self { db, head, committed: head, author, log_limit: LOG_BYTES, in_batch: false })
+        Ok(Self { db, draft: head, head, author, log_limit: LOG_BYTES, in_batch: false })
     }
 
     /// Sets how many bytes of changes the log keeps.
@@ -94,7 +95,7 @@ impl Store {
 
     /// The digests and totals as of the last commit.
     pub fn head(&self) -> Head {
-        self.committed
+        self.head
     }
 
     /// Makes one change, whole or not at all. It is durable once [`Store::commit`] has succeeded.
@@ -110,7 +111,7 @@ impl Store {
             return Err(IndexError::Abandoned.into());
         }
         self.run("SAVEPOINT change")?;
-        let (view, head) = (View(&self.db), self.head);
+        let (view, head) = (View(&self.db), self.draft);
         let mut txn = Txn { view, head, author: &mut self.author, now, written: Vec::new() };
         let outcome = change(&mut txn).and_then(|value| {
             let last = txn.log_written()?;
@@ -125,7 +126,7 @@ impl Store {
         }
         let (value, last, head) = outcome?;
         closed?;
-        (self.author.last, self.head) = (last, head);
+        (self.author.last, self.draft) = (last, head);
         Ok(value)
     }
 
@@ -136,10 +137,10 @@ impl Store {
         }
         let outcome = self.store_head().and_then(|()| self.run("COMMIT"));
         if outcome.is_ok() {
-            self.committed = self.head;
+            self.head = self.draft;
         } else {
             let _already_gone = self.run("ROLLBACK");
-            self.head = self.committed;
+            self.draft = self.head;
             // The changes may be on the disk even so, and their counters must not be used again.
             self.author.start_afresh();
         }
@@ -150,9 +151,9 @@ impl Store {
         if self.db.is_autocommit() {
             return Err(IndexError::Abandoned);
         }
-        if self.head != self.committed {
+        if self.draft != self.head {
             let sql = "INSERT OR REPLACE INTO head (id, value) VALUES (1, ?1)";
-            self.db.prepare_cached(sql)?.execute([encode(&self.head)])?;
+            self.db.prepare_cached(sql)?.execute([encode(&self.draft)])?;
         }
         Ok(())
     }

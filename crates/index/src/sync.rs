@@ -89,7 +89,7 @@ impl Synchronizer {
         self.shared.freshness.subscribe()
     }
 
-    /// Catches up anew, after the index was moved to another cluster.
+    /// Catches up anew, after the index was marked as not filled.
     pub fn start_over(&self) {
         self.shared.freshness.send_replace(Freshness::Blank);
         self.shared.pull_wanted.notify_one();

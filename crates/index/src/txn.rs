@@ -51,9 +51,9 @@ impl Txn<'_> {
         FileId::from_random(self.author.random.random())
     }
 
-    /// Notes that the index now holds all that the cluster knew.
-    pub fn mark_filled(&mut self) {
-        self.head.filled = true;
+    /// Notes whether the index holds all that the cluster knew.
+    pub fn set_filled(&mut self, filled: bool) {
+        self.head.filled = filled;
     }
 
     /// A value by this writer that wins over one stamped `previous`, whatever the clocks say.
@@ -178,10 +178,11 @@ impl Txn<'_> {
         let (parent, name) = new.path.split();
         let (contested, born) = (new.losers().next().is_some(), new.body().map(|body| body.born));
         let sql =
-            "INSERT OR REPLACE INTO entries (parent, name, children, shown, contested, born, seq, state)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)";
+            "INSERT OR REPLACE INTO entries (parent, name, children, shown, contested, born, seq, state, conflict)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
         let (shown, seq, state) = (new.exists(), self.head.seq, packed_state(new));
-        let values = params![parent, name, new.children, shown, contested, born, seq, state];
+        let values =
+            params![parent, name, new.children, shown, contested, born, seq, state, new.is_conflict_copy()];
         self.db().prepare_cached(sql)?.execute(values)?;
         Ok(())
     }

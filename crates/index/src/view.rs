@@ -91,6 +91,15 @@ impl<'a> View<'a> {
         collect(self.0, sql, params![seq, limit], |row| Ok(Some(row.get(4)?).zip(slot(row)?)))
     }
 
+    /// The conflict copies that come after `after`.
+    pub fn conflict_copies(&self, after: &DrivePath, limit: u32) -> Result<Vec<Shown>, IndexError> {
+        let sql = select_slots!(
+            "INDEXED BY entries_in_conflict WHERE conflict AND conflict = 1 AND (parent, name) > (?1, ?2)
+             ORDER BY parent, name LIMIT +?3"
+        );
+        collect(self.0, sql, params![after.split().0, after.name(), limit], shown)
+    }
+
     pub(crate) fn contested(&self, limit: u32) -> Result<Vec<Slot>, IndexError> {
         collect(
             self.0,

@@ -64,7 +64,7 @@ pub(crate) async fn run(drive: &SharedDrive) -> Result<(), HandOverError> {
 
 fn is_only_here(roster: &Roster, file: &Needed) -> bool {
     let holders: Vec<_> = file.holders().filter_map(|volume| KnownVolume::find(roster, volume)).collect();
-    holders.iter().any(|it| it.member.local) && holders.iter().all(|it| it.member.local || it.is_missing())
+    holders.iter().any(|it| it.member.local) && holders.iter().all(|it| it.member.local || !it.is_present())
 }
 
 /// Offers the files to one volume after another, until each has been taken.

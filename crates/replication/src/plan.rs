@@ -33,6 +33,8 @@ pub(crate) struct File {
     pub(crate) wanted: u8,
     pub(crate) sound: Vec<VolumeId>,
     pub(crate) damaged: Vec<VolumeId>,
+    /// Where other files with the same bytes are. Looked up only for a file with no sound copy.
+    pub(crate) stand_ins: Vec<VolumeId>,
     /// Where its previous version is. Going there again keeps the file in the folders that had it.
     pub(crate) familiar: Vec<VolumeId>,
     /// Where copying it has just failed.
@@ -43,7 +45,10 @@ pub(crate) struct File {
 /// damaged copy is always mended where it is.
 pub(crate) fn targets<'a>(file: &File, volumes: &'a [Volume]) -> Vec<&'a Volume> {
     let holders = volumes.iter().filter(|volume| file.sound.contains(&volume.id));
-    if file.size > 0 && holders.clone().all(|volume| volume.standing < Standing::Readable) {
+    let is_source = |it: &Volume| {
+        it.standing >= Standing::Readable && (file.sound.contains(&it.id) || file.stand_ins.contains(&it.id))
+    };
+    if file.size > 0 && !volumes.iter().any(is_source) {
         return Vec::new();
     }
     let mut covered: BTreeSet<_> =
@@ -103,6 +108,10 @@ mod tests {
         assert_eq!(plan(&File { familiar: vec![id(2)], ..file.clone() }, [Writable; 4]), [2]);
         assert_eq!(plan(&File { failed: vec![id(3)], ..file.clone() }, [Writable; 4]), [2]);
         assert_eq!(plan(&file, [Readable, Writable, Writable, Readable]), [2]);
+        assert_eq!(
+            plan(&File { sound: vec![], stand_ins: vec![id(0)], ..file.clone() }, [Writable; 4]),
+            [3, 2]
+        );
         assert_eq!(plan(&file, [Away, Away, Writable, Writable]), [0; 0], "there is nothing to copy from");
     }
 

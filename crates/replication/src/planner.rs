@@ -149,16 +149,25 @@ impl Planner {
             standings: self.volumes.iter().map(|volume| (volume.id, volume.standing)).collect(),
             policies: self.drive.index().committed().policies,
         };
-        if self.conditions != conditions || self.reread_at.is_some_and(|at| at <= now) {
+        if self.conditions != conditions || self.reread_at.is_some_and(|at| at <= now) && self.is_at_rest() {
             (self.conditions, self.cursor, self.reread_at) = (conditions, 0, None);
             self.retries.clear();
         }
     }
 
+    fn is_at_rest(&self) -> bool {
+        self.cursor >= self.drive.index().committed().head.seq
+    }
+
     fn next_due(&self) -> Option<Instant> {
         let (now, grace) = (Instant::now(), self.drive.timing().offline_grace);
         let lost = self.away_since.values().map(|since| *since + grace).filter(|at| *at > now);
-        self.retries.values().filter_map(|retry| retry.due).chain(lost).chain(self.reread_at).min()
+        self.retries
+            .values()
+            .filter_map(|retry| retry.due)
+            .chain(lost)
+            .chain(self.reread_at.filter(|_| self.is_at_rest()))
+            .min()
     }
 
     /// Plans the next page of the feed, and the files that are due another look.
@@ -247,13 +256,13 @@ impl Planner {
             queue.unfinished -= tasks.len();
         }
         for (task, failure) in tasks.iter().zip(failures) {
-            if let Some(reason) = failure {
-                self.note_failure(task, &reason);
-            }
+            failure.iter().for_each(|reason| self.note_failure(task, reason));
             let left = self.busy.remove(&task.body).unwrap_or(1) - 1;
             if left > 0 {
                 self.busy.insert(task.body, left);
-            } else if self.retries.get(&task.body).is_none_or(|retry| retry.due.is_none()) {
+            } else if failure.is_none()
+                && self.retries.get(&task.body).is_none_or(|retry| retry.due.is_none())
+            {
                 self.ended.push(task.body);
             }
         }
@@ -302,6 +311,10 @@ fn gather(
     };
     if file.sound.len() < file.wanted.into() {
         file.familiar = previous_holders(view, slot.path())?;
+    }
+    if file.sound.is_empty() {
+        file.stand_ins =
+            view.copies_of_content(needed.body.content)?.iter().map(|copy| copy.volume).collect();
     }
     Ok(Some((needed, file)))
 }

@@ -44,6 +44,9 @@ pub(crate) struct Line {
     pub(crate) damage: Option<Digest>,
 }
 
+/// Stands for the digest of a damaged file that could not be read, or was not hashed again.
+pub(crate) const UNKNOWN_DAMAGE: Digest = Digest([0; 32]);
+
 impl Line {
     pub(crate) fn new(body: Body, stat: Stat) -> Self {
         Self { body, stat, dated: stat.modified, damage: None }
@@ -162,7 +165,7 @@ pub(crate) fn judge(evidence: Evidence) -> Verdict {
         (_, Some(body), ..) => Verdict::Copy(body),
         // Going back to old bytes is an edit only if the file was current. Otherwise the ledger is
         // behind the disk, after a crash or a restore, and an edit would revive what was deleted.
-        (Some(line), _, Some(body), _) if line.stat == stat || live_with(line.body.content).is_none() => {
+        (Some(line), _, Some(body), _) if line.stat == stat || !live.contains(&line.body) => {
             Verdict::Copy(body)
         }
         (Some(line), ..) if line.stat == stat || line.damage == Some(content.sha256) => {
@@ -220,6 +223,8 @@ mod tests {
         assert_eq!(judge(hashed(2, &[], None)), Verdict::Edit(line), "an edit beats a delete");
         assert_eq!(judge(hashed(2, &[line.body], Some(body("new")))), Verdict::Edit(line), "a revert");
         assert_eq!(judge(hashed(2, &[], Some(body("new")))), Verdict::Copy(body("new")));
+        let written_again = Body { born: 2, ..line.body };
+        assert_eq!(judge(hashed(2, &[written_again], Some(body("new")))), Verdict::Copy(body("new")));
         assert_eq!(judge(hashed(1, &[line.body], None)), Verdict::Rot(rotten));
         let touched = Evidence { ledger: Some(rotten), ..hashed(2, &[line.body], None) };
         assert_eq!(judge(touched), Verdict::Rot(Line { stat: stat(2), ..rotten }));

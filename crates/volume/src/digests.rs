@@ -134,7 +134,8 @@ pub(crate) fn hash_file(
         let mut hasher = ContentHasher::default();
         for (number, offset) in (0..size).step_by(CHUNK_BYTES).enumerate() {
             let length = (size - offset).min(CHUNK_BYTES as u64);
-            let hash = hasher.push(&os::read_at(file, offset, length as usize).about(disk.folder(), "")?);
+            let unreadable = |cause| VolumeError::Unreadable { folder: disk.folder().to_path_buf(), cause };
+            let hash = hasher.push(&os::read_at(file, offset, length as usize).map_err(unreadable)?);
             draft
                 .iter()
                 .try_for_each(|draft| draft.set(number as u64, hash).about(disk.folder(), &draft.place))?;

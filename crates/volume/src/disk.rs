@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! .covey/volume.json            the marker
+//! .covey/cursor                 how far the node had followed its index
 //! .covey/staging/NAME           a whole, durable body that is not at its path yet
 //! .covey/staging/*.part         one that is still arriving
 //! .covey/history/XX/NAME        a body that no path on this volume shows any more
-//! .covey/damaged/NAME-*         a copy that failed its check
+//! .covey/damaged/NAME           a copy that failed its check, and that no path shows
 //! .covey/digests/XX/SHA256      the chunk digests of a file of more than one chunk
 //! ```
 //!
@@ -22,13 +23,14 @@ use covey_model::{Body, Digest, RESERVED_NAME, Time, VolumeId};
 
 use crate::decide::Found;
 use crate::error::About;
-use crate::os::Dir;
+use crate::os::{self, Dir};
 use crate::{Marker, VolumeError};
 
 pub(crate) const STAGING: &str = "staging";
 pub(crate) const HISTORY: &str = "history";
 pub(crate) const DIGESTS: &str = "digests";
 pub(crate) const DAMAGED: &str = "damaged";
+const CURSOR: &str = "cursor";
 
 pub(crate) fn body_name(body: &Body) -> String {
     format!("{}-{:016x}", body.content.sha256, body.born)
@@ -46,9 +48,9 @@ pub(crate) fn parked(body: &Body) -> PathBuf {
     fanned_out(HISTORY, &body_name(body))
 }
 
-/// Named also by what it now holds, so that only equal bytes ever replace it.
-pub(crate) fn damaged(body: &Body, holds: Digest) -> PathBuf {
-    own(DAMAGED).join(format!("{}-{holds:.16}", body_name(body)))
+/// Where a damaged copy is parked. It may be the last one, and its sound chunks can still be read.
+pub(crate) fn damaged(body: &Body) -> PathBuf {
+    own(DAMAGED).join(body_name(body))
 }
 
 pub(crate) fn digests(sha256: Digest) -> PathBuf {
@@ -195,6 +197,20 @@ impl Disk {
             self.unsynced.insert(parent.to_owned(), dir);
         }
         Ok(removed)
+    }
+
+    /// Leaves word on the disk of how far the ledger has been committed. An index that is restored
+    /// from a backup is then seen to be behind its volume. Losing the word costs only that.
+    pub(crate) fn note_cursor(&mut self, cursor: i64) {
+        let Ok(Some(own)) = self.find_dir(Path::new(RESERVED_NAME)) else { return };
+        _ = own
+            .open_draft(CURSOR)
+            .and_then(|file| os::write_at(&file, 0, format!("{cursor:020}\n").as_bytes()));
+    }
+
+    pub(crate) fn noted_cursor(&mut self) -> Option<i64> {
+        let text = os::read_at(&self.open_file(&own(CURSOR)).ok()?, 0, 20).ok()?;
+        str::from_utf8(&text).ok()?.parse().ok()
     }
 
     /// Makes every rename and new folder so far durable.

@@ -29,6 +29,14 @@ pub enum VolumeError {
     /// What was staged is not the body that it should be.
     #[error("the bytes that reached {0} do not match their digests; send the file again")]
     Incomplete(PathBuf),
+    /// A file was open, and the disk would not give its bytes.
+    #[error("a file in {folder} cannot be read ({cause}); the disk may be failing")]
+    Unreadable {
+        /// The volume's folder.
+        folder: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
     /// Any other failure of the disk.
     #[error("cannot use {path}: {cause}; check the disk and the folder's permissions")]
     Io {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use covey_index::View;
-use covey_model::{Body, Content, DrivePath};
+use covey_model::{Body, DrivePath};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::VolumeError;
@@ -29,7 +29,7 @@ pub(crate) enum Request {
     /// Bring a path in step. The answer, whether its file has yet to be judged, does not wait for a sync.
     Visit(DrivePath, News, Option<oneshot::Sender<bool>>),
     Open(Body, oneshot::Sender<Opened>),
-    SetAside(Body, Seen, Content),
+    SetAside(Body, Seen),
     /// Answer once all earlier requests are committed.
     Flush(oneshot::Sender<()>),
     /// Look at the feed, or notice that the volume is stopping.
@@ -78,6 +78,7 @@ impl Keeper<'_> {
                 Ok::<_, VolumeError>((notes.commit(txn, ledger, id)?, ledger.totals(**txn)?))
             })?;
             self.stored_cursor = cursor;
+            disk.note_cursor(cursor);
             self.shared.note_pass(tally, totals, disk.space()?);
             if tally.new_chores {
                 self.shared.order(Order::Chores);
@@ -96,7 +97,7 @@ impl Keeper<'_> {
         requests: &mut Vec<Request>,
         flushes: &mut Vec<oneshot::Sender<()>>,
     ) -> Result<(Notes, Option<i64>), VolumeError> {
-        let mut pass = Pass::new(view, disk, self.shared.ledger, self.shared.id);
+        let mut pass = Pass::new(view, disk, self.shared.ledger, self.shared.id)?;
         for request in requests.drain(..) {
             match request {
                 Request::Visit(path, news, answer) => {
@@ -104,7 +105,7 @@ impl Keeper<'_> {
                     answer.map(|answer| answer.send(unchecked));
                 }
                 Request::Open(body, answer) => _ = answer.send(pass.open(&body)),
-                Request::SetAside(body, seen, content) => pass.set_aside(body, seen, content)?,
+                Request::SetAside(body, seen) => pass.set_aside(body, seen)?,
                 Request::Flush(answer) => flushes.push(answer),
                 Request::Wake => {}
             }

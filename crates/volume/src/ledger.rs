@@ -33,6 +33,7 @@ pub(crate) enum Chore {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Totals {
     pub(crate) cursor: i64,
+    pub(crate) walked: bool,
     pub(crate) files: u64,
     pub(crate) bytes: u64,
 }
@@ -57,10 +58,10 @@ impl Ledger {
     }
 
     pub(crate) fn totals(self, view: View<'_>) -> Result<Totals, IndexError> {
-        let sql = "SELECT cursor, files, bytes FROM volumes WHERE number = ?1";
+        let sql = "SELECT cursor, walked, files, bytes FROM volumes WHERE number = ?1";
         let totals = collect(view.db(), sql, [self.0], |row| {
-            let (cursor, files, bytes) = <(i64, i64, i64)>::try_from(row)?;
-            Ok(Some(Totals { cursor, files: files.cast_unsigned(), bytes: bytes.cast_unsigned() }))
+            let (cursor, walked, files, bytes) = <(i64, bool, i64, i64)>::try_from(row)?;
+            Ok(Some(Totals { cursor, walked, files: files.cast_unsigned(), bytes: bytes.cast_unsigned() }))
         });
         Ok(totals?.pop().unwrap_or_default())
     }
@@ -69,6 +70,11 @@ impl Ledger {
         txn.db()
             .prepare_cached("UPDATE volumes SET cursor = ?2 WHERE number = ?1")?
             .execute([self.0, cursor])?;
+        Ok(())
+    }
+
+    pub(crate) fn set_walked(self, txn: &Txn<'_>) -> Result<(), IndexError> {
+        txn.db().execute("UPDATE volumes SET walked = 1 WHERE number = ?1 AND NOT walked", [self.0])?;
         Ok(())
     }
 

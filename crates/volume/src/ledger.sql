@@ -4,6 +4,7 @@ CREATE TABLE volumes (
     number INTEGER PRIMARY KEY,
     id     BLOB NOT NULL UNIQUE,
     cursor INTEGER NOT NULL DEFAULT 0, -- how far the index's feed has been carried out on the disk
+    walked INTEGER NOT NULL DEFAULT 0, -- whether its folder has been walked to the end
     files  INTEGER NOT NULL DEFAULT 0,
     bytes  INTEGER NOT NULL DEFAULT 0
 );

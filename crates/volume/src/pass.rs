@@ -7,10 +7,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use covey_index::{CopyState, Slot, View};
-use covey_model::{Body, Content, DrivePath, Time, VolumeId};
+use covey_model::{Body, Content, Digest, DrivePath, Time, VolumeId};
 
 use crate::VolumeError;
-use crate::decide::{Found, Line, Seen, Step, Wanted, next_step};
+use crate::decide::{Found, Line, Seen, Step, UNKNOWN_DAMAGE, Wanted, next_step};
 use crate::disk::{self, Disk};
 use crate::ledger::{Chore, Ledger};
 use crate::notes::{Finding, Notes};
@@ -24,6 +24,8 @@ pub(crate) enum News {
     None,
     /// The file was hashed.
     Hashed(Seen, Content),
+    /// The disk could not read the file.
+    Unreadable(Seen),
     /// A scan came upon a folder that the index has never heard of.
     Folder,
     /// A copy of this body has been staged.
@@ -40,6 +42,8 @@ enum Next {
 enum Source {
     /// In staging or history.
     Own(PathBuf),
+    /// Among the damaged.
+    Rotten(PathBuf),
     /// At a path, as the ledger says.
     Plain(DrivePath, PathBuf, Line),
 }
@@ -49,6 +53,8 @@ pub(crate) struct Pass<'a> {
     disk: &'a mut Disk,
     ledger: Ledger,
     volume: VolumeId,
+    /// Whether the folder has ever been walked, and so how its names are spelt is known.
+    walked: bool,
     notes: Notes,
     /// Bodies whose copy row may have become untrue.
     doubted: BTreeSet<Body>,
@@ -57,9 +63,14 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub(crate) fn new(view: View<'a>, disk: &'a mut Disk, ledger: Ledger, volume: VolumeId) -> Self {
-        let (notes, doubted, examined) = Default::default();
-        Self { view, disk, ledger, volume, notes, doubted, examined }
+    pub(crate) fn new(
+        view: View<'a>,
+        disk: &'a mut Disk,
+        ledger: Ledger,
+        volume: VolumeId,
+    ) -> Result<Self, VolumeError> {
+        let ((notes, doubted, examined), walked) = (Default::default(), ledger.totals(view)?.walked);
+        Ok(Self { view, disk, ledger, volume, walked, notes, doubted, examined })
     }
 
     /// Brings one path in step, or leaves it with a chore. Says whether its file has yet to be judged.
@@ -90,8 +101,17 @@ impl<'a> Pass<'a> {
         let place = self.ledger.on_disk(self.view, path)?;
         for _ in 0..MAX_STEPS {
             let (line, found) = (self.line(path)?, self.disk.look(&place)?);
+            if !self.walked && !path.as_str().is_ascii() && found == Found::Nothing && slot.exists() {
+                // It may be there under another spelling.
+                return Ok(Some(Chore::Examine));
+            }
             let hashed = match (std::mem::replace(&mut news, News::None), found) {
                 (News::Hashed(then, content), Found::File(now)) if then == now => Some((now.stat, content)),
+                (News::Unreadable(then), Found::File(now)) if then == now => {
+                    let Some(line) = line.filter(|line| line.stat == now.stat) else { continue };
+                    self.set_line(path, line.body, Some(Line { damage: Some(UNKNOWN_DAMAGE), ..line }));
+                    continue;
+                }
                 (News::Folder, Found::Folder(modified)) => {
                     self.notes.folders.push((path.clone(), modified));
                     return Ok(None);
@@ -141,12 +161,17 @@ impl<'a> Pass<'a> {
                 self.doubted.insert(body);
                 self.set_line(path, line.body, Some(Line { body, ..line }));
             }
-            Step::Park(line) | Step::Relabel(line, _) => return self.park(path, place, line, just_hashed),
+            Step::Park(line) | Step::Relabel(line, _) => {
+                if !just_hashed && self.may_be_successor(slot, line)? {
+                    return Ok(Next::Later(Chore::Examine));
+                }
+                self.park(path, place, line)?;
+            }
             Step::Mend(line) => match self.source(&line.body)? {
-                Some(Source::Own(_)) => return self.park(path, place, line, just_hashed),
+                Some(Source::Own(_)) => self.park(path, place, line)?,
                 _ => return Ok(Next::Done),
             },
-            Step::SetDate(line, modified) => self.date(path, place, line.body, modified)?,
+            Step::SetDate(line, modified) => self.date(path, place, line.body, modified, None)?,
             Step::Claim(body) => {
                 self.doubted.insert(body);
                 return Ok(Next::Done);
@@ -163,28 +188,26 @@ impl<'a> Pass<'a> {
         Ok(Next::Again)
     }
 
-    fn park(
-        &mut self,
-        path: &DrivePath,
-        place: &Path,
-        line: Line,
-        just_hashed: bool,
-    ) -> Result<Next, VolumeError> {
-        let parked = disk::parked(&line.body);
-        if let Some(damage) = line.damage {
-            self.disk.rename_over(place, &disk::damaged(&line.body, damage))?;
-        } else if self.disk.look(&parked)? == Found::Nothing {
-            self.disk.rename(place, &parked)?;
-        } else if just_hashed {
-            self.disk.rename_over(place, &parked)?;
-        } else {
-            // Either two paths had this body, or it was parked just before a crash and this file is
-            // its successor, by chance with the same size and date. Only the bytes can tell.
-            return Ok(Next::Later(Chore::Examine));
+    /// Whether the file that looks like `line` may be a later version of the same size and date, put
+    /// there just before a crash. It may if the old body has left or the new one is nowhere else.
+    fn may_be_successor(&mut self, slot: &Slot, line: Line) -> Result<bool, VolumeError> {
+        if line.damage.is_none() && self.disk.look(&disk::parked(&line.body))? != Found::Nothing {
+            return Ok(true);
         }
+        match self.wanted(slot)? {
+            Wanted::File { body, held: true, .. } if body.content.size == line.stat.size => {
+                Ok(self.source(&body)?.is_none())
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// All that this can replace is another copy of the same body that is no better.
+    fn park(&mut self, path: &DrivePath, place: &Path, line: Line) -> Result<(), VolumeError> {
+        let parked = if line.damage.is_some() { disk::damaged } else { disk::parked };
+        self.disk.rename_over(place, &parked(&line.body))?;
         self.set_line(path, line.body, None);
-        self.prune_above(path, place)?;
-        Ok(Next::Again)
+        self.prune_above(path, place)
     }
 
     fn place(
@@ -194,24 +217,27 @@ impl<'a> Pass<'a> {
         body: Body,
         modified: Time,
     ) -> Result<Next, VolumeError> {
-        match self.source(&body)? {
-            Some(Source::Own(source)) => self.disk.rename(&source, place)?,
+        let (source, damage, vacated) = match self.source(&body)? {
+            Some(Source::Own(source)) => (source, None, None),
+            Some(Source::Rotten(source)) => (source, Some(UNKNOWN_DAMAGE), None),
             Some(Source::Plain(other, ..)) if self.view.slot(&other)?.body() == Some(body) => {
                 return Ok(Next::Later(Chore::Duplicate(body)));
             }
-            Some(Source::Plain(other, source, line))
-                if line.damage.is_none() && !self.examined.contains(&other) =>
-            {
-                self.disk.rename(&source, place)?;
-                self.set_line(&other, body, None);
-                self.prune_above(&other, &source)?;
+            Some(Source::Plain(other, ..)) if self.examined.contains(&other) => {
+                return Ok(Next::Later(Chore::Revisit));
             }
-            _ => {
+            Some(Source::Plain(other, source, line)) => (source, line.damage, Some(other)),
+            None => {
                 self.doubted.insert(body);
                 return Ok(Next::Done);
             }
+        };
+        self.disk.rename(&source, place)?;
+        if let Some(other) = vacated {
+            self.set_line(&other, body, None);
+            self.prune_above(&other, &source)?;
         }
-        self.date(path, place, body, modified)?;
+        self.date(path, place, body, modified, damage)?;
         Ok(Next::Done)
     }
 
@@ -222,6 +248,7 @@ impl<'a> Pass<'a> {
         place: &Path,
         body: Body,
         modified: Time,
+        damage: Option<Digest>,
     ) -> Result<(), VolumeError> {
         let mut found = self.disk.look(place)?;
         if matches!(found, Found::File(seen) if seen.stat.modified != modified) {
@@ -232,7 +259,7 @@ impl<'a> Pass<'a> {
             Found::File(seen) if seen.stat.size == body.content.size => Some(Line::new(body, seen.stat)),
             _ => None,
         };
-        self.set_line(path, body, line.map(|line| Line { dated: modified, ..line }));
+        self.set_line(path, body, line.map(|line| Line { dated: modified, damage, ..line }));
         Ok(())
     }
 
@@ -285,7 +312,8 @@ impl<'a> Pass<'a> {
                 return Ok(Some(Source::Plain(path, place, line)));
             }
         }
-        Ok(None)
+        let damaged = disk::damaged(body);
+        Ok((self.disk.look(&damaged)? != Found::Nothing).then_some(Source::Rotten(damaged)))
     }
 
     /// A live file with this content that the ledger has and the disk has not.
@@ -307,7 +335,9 @@ impl<'a> Pass<'a> {
     /// Opens the file that should be `body`, and says at which path it is, if at any.
     pub(crate) fn open(&mut self, body: &Body) -> Result<Option<(File, Option<DrivePath>)>, VolumeError> {
         match self.source(body)? {
-            Some(Source::Own(place)) => return Ok(Some((self.disk.open_file(&place)?, None))),
+            Some(Source::Own(place) | Source::Rotten(place)) => {
+                return Ok(Some((self.disk.open_file(&place)?, None)));
+            }
             Some(Source::Plain(path, place, _)) => {
                 return Ok(Some((self.disk.open_file(&place)?, Some(path))));
             }
@@ -328,15 +358,10 @@ impl<'a> Pass<'a> {
     }
 
     /// Sets aside a file in staging or history that turned out to have other bytes than `body`.
-    pub(crate) fn set_aside(
-        &mut self,
-        body: Body,
-        hashed: Seen,
-        content: Content,
-    ) -> Result<(), VolumeError> {
+    pub(crate) fn set_aside(&mut self, body: Body, hashed: Seen) -> Result<(), VolumeError> {
         for own in [disk::staged(&body), disk::parked(&body)] {
             if self.disk.look(&own)? == Found::File(hashed) {
-                self.disk.rename_over(&own, &disk::damaged(&body, content.sha256))?;
+                self.disk.rename_over(&own, &disk::damaged(&body))?;
                 self.doubted.insert(body);
             }
         }
@@ -354,7 +379,7 @@ impl<'a> Pass<'a> {
                 || matches!(self.source(&body)?, Some(Source::Own(_)))
             {
                 CopyState::Held
-            } else if !lines.is_empty() {
+            } else if !lines.is_empty() || self.disk.look(&disk::damaged(&body))? != Found::Nothing {
                 CopyState::Damaged
             } else if self.awaits_hashing(&body)? {
                 continue;

@@ -57,7 +57,12 @@ struct Scanner<'a> {
 
 impl Scanner<'_> {
     /// Takes the orders that have come in, and does the chores if they are due.
-    fn attend(&mut self, mut order: Option<Order>) -> Result<(), VolumeError> {
+    fn attend(&mut self, order: Option<Order>) -> Result<(), VolumeError> {
+        self.take_orders(order)?;
+        if self.chores_at.is_some_and(|at| at <= Instant::now()) { self.do_chores() } else { Ok(()) }
+    }
+
+    fn take_orders(&mut self, mut order: Option<Order>) -> Result<(), VolumeError> {
         while let Some(next) = order.take().or_else(|| self.orders.try_recv().ok()) {
             match next {
                 Order::Rescan(caller) => {
@@ -71,10 +76,7 @@ impl Scanner<'_> {
                 Order::Chores => self.chores_at = Some(Instant::now()),
             }
         }
-        if self.shared.is_stopping() {
-            return Err(VolumeError::Stopped);
-        }
-        if self.chores_at.is_some_and(|at| at <= Instant::now()) { self.do_chores() } else { Ok(()) }
+        if self.shared.is_stopping() { Err(VolumeError::Stopped) } else { Ok(()) }
     }
 
     fn rescan(&mut self) {
@@ -100,9 +102,10 @@ impl Scanner<'_> {
         let Shared { index, ledger, timing, .. } = &**self.shared;
         let mut disk = self.shared.disk()?;
         let mut walk = Walk::new(self.shared, &mut disk)?;
-        let mut restless = false;
+        let (mut restless, walked) = (false, index.read_blocking(|view| ledger.totals(view))?.walked);
         while let Some((path, found)) = walk.next()? {
-            self.attend(None)?;
+            // The first walk is itself what most chores are waiting for.
+            if walked { self.attend(None) } else { self.take_orders(None) }?;
             match found {
                 Found::File(seen) => {
                     self.shared.report(|report| report.scanned += 1);
@@ -118,6 +121,10 @@ impl Scanner<'_> {
                 }
                 _ => {}
             }
+        }
+        if !walked {
+            let ledger = *ledger;
+            index.write_blocking(move |txn| ledger.set_walked(txn))?;
         }
         self.flush()?;
         if restless {
@@ -166,12 +173,9 @@ impl Scanner<'_> {
                 }
             }
         }
-        if after.is_root() {
-            self.chores_at = None;
-            return Ok(());
-        }
-        self.chores_at = Some(Instant::now() + if restless { timing.settle } else { timing.volume_refresh });
-        self.flush()
+        // What has failed waits for the next rescan, so that it does not keep the disk awake.
+        self.chores_at = restless.then(|| Instant::now() + timing.settle);
+        if after.is_root() { Ok(()) } else { self.flush() }
     }
 
     /// Hashes the file at `path` for the keeper. Returns false if it is still being written.
@@ -210,12 +214,17 @@ impl Scanner<'_> {
 
     fn recheck(&self, body: Body) -> Result<(), VolumeError> {
         let outcome = self.shared.locate(body).and_then(|(file, path)| {
-            match (self.hash(&file, &mut self.shared.disk()?)?, path) {
-                (Some((seen, content)), Some(path)) => self.visit(path, News::Hashed(seen, content)),
-                (Some((seen, content)), None) if content != body.content => {
-                    self.shared.request(Request::SetAside(body, seen, content))
-                }
-                _ => Ok(()),
+            let Found::File(seen) = os::look_at(&file).about(&self.shared.folder, "")? else { return Ok(()) };
+            let news = match self.hash(&file, &mut self.shared.disk()?) {
+                Ok(hashed) => hashed.map_or(News::None, |(seen, content)| News::Hashed(seen, content)),
+                Err(VolumeError::Unreadable { .. }) => News::Unreadable(seen),
+                Err(error) => return Err(error),
+            };
+            match (news, path) {
+                (news, Some(path)) => self.visit(path, news),
+                (News::None, None) => Ok(()),
+                (News::Hashed(_, content), None) if content == body.content => Ok(()),
+                (_, None) => self.shared.request(Request::SetAside(body, seen)),
             }
         });
         self.shared.suspects.lock().remove(&body);
@@ -229,10 +238,8 @@ impl Scanner<'_> {
         }
         let mut reader = crate::Reader::located(self.shared, body)?;
         let stage = Stage::create(disk, body.content.size)?;
-        for number in 0..body.content.chunk_count() {
-            let (chunk, hash) = reader.chunk(number)?;
-            stage.write(number, &chunk, hash)?;
-        }
+        let copy = |number| reader.chunk(number).and_then(|(chunk, hash)| stage.write(number, &chunk, hash));
+        (0..body.content.chunk_count()).try_for_each(copy).inspect_err(|_| stage.discard())?;
         stage.finish(&body, Time::now())
     }
 

@@ -53,7 +53,12 @@ impl Stage {
     }
 
     /// Starts or resumes a copy of `body`, and says how many of its chunks are already there and sound.
-    pub(crate) fn resume(disk: Disk, body: &Body) -> Result<(Self, u64), VolumeError> {
+    pub(crate) fn resume(mut disk: Disk, body: &Body) -> Result<(Self, u64), VolumeError> {
+        let begun = match disk.look(&disk::staged(body).with_extension("part"))? {
+            Found::File(seen) => seen.stat.size,
+            _ => 0,
+        };
+        check_room(&disk, body.content.size.saturating_sub(begun))?;
         let stage = Self::open(disk, disk::body_name(body))?;
         let (mut sound, mut disk) = (0, stage.disk.lock());
         if body.content.chunk_count() > 1 {
@@ -67,7 +72,6 @@ impl Stage {
             }
             *stage.digests.lock() = Some(draft);
         }
-        check_room(&disk, body.content.size - body.content.chunk_span(sound).start)?;
         drop(disk);
         Ok((stage, sound))
     }

@@ -10,6 +10,7 @@ use covey_model::{Body, DrivePath, Time, Timing, VolumeId};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use crate::disk::Disk;
 use crate::error::About;
 use crate::keeper::{self, Request};
 use crate::ledger::{Chore, Ledger};
@@ -67,6 +68,14 @@ impl Volume {
         volume.refresh();
         volume.spawn("keeper", move |shared| keeper::run(shared, queue, totals.cursor))?;
         Ok(volume)
+    }
+
+    /// Whether the folder has been changed by a later state of the index than the one at hand, as it has
+    /// when the index is restored from a backup. Ask before [`Volume::start`]. This blocks.
+    pub fn is_ahead_of(id: VolumeId, folder: &Path, index: &Index) -> Result<bool, VolumeError> {
+        let noted = Disk::open(&folder.into(), id).ok().and_then(|mut disk| disk.noted_cursor());
+        let stored = index.write_blocking(move |txn| Ledger::open(txn, id)?.totals(**txn))?.cursor;
+        Ok(noted.is_some_and(|noted| noted > stored))
     }
 
     /// Starts looking at what is in the folder. Call it once the index has caught up, or files that

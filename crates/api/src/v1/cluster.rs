@@ -41,6 +41,7 @@ async fn index(node: &Node, who: &Principal) -> Result<wire::Index, ApiError> {
         folders: index.folders,
         bytes: index.bytes,
         short_files: node.replication()?.short_files().await?,
+        conflicts: index.conflicts,
         pending: index.pending,
         caught_up: index.caught_up,
     })

@@ -114,6 +114,8 @@ pub struct Index {
     pub bytes: u64,
     /// Files with fewer copies than their policy asks for.
     pub short_files: u64,
+    /// Conflict copies that nobody has deleted or renamed.
+    pub conflicts: u64,
     /// This node's changes that no peer is known to have.
     pub pending: u64,
     /// Whether this node has every change that it has heard of.

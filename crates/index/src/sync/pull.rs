@@ -22,7 +22,6 @@ pub(super) async fn whenever_needed(shared: Arc<Shared>) {
         for peer in differing {
             pull_or_log(&shared, &peer).await;
         }
-        // Not during a pull: half of a peer's rows can look like a conflict that the rest would undo.
         let waiting = *shared.freshness.borrow() != Freshness::Current;
         if !waiting && let Err(error) = resolve(&shared).await {
             tracing::warn!(%error, "cannot resolve conflicts");
@@ -59,24 +58,36 @@ async fn first_round(shared: &Arc<Shared>) {
         }
     }
     // A blank index needs a filled peer, or else the word of every peer that it has nothing more.
-    if !head.filled && !silent.is_empty() {
-        return;
-    }
+    let heard_enough = silent.is_empty();
     let filled = wire::merge(shared, move |txn| {
         if txn.head().cluster != head.cluster {
             return Err(SyncError::BetweenClusters);
         }
-        txn.mark_filled();
+        txn.set_filled(txn.head().filled || heard_enough);
         Ok(())
     });
     match filled.await {
-        Ok(()) => drop(shared.freshness.send_replace(Freshness::Current)),
+        Ok(()) => drop(shared.freshness.send_if_modified(|freshness| {
+            // Read under the channel's lock, so that a start over is never undone.
+            let filled = shared.index.committed().head.filled;
+            *freshness = if filled { Freshness::Current } else { Freshness::Blank };
+            filled
+        })),
         Err(error) => tracing::warn!(%error, "cannot note that the index has caught up"),
     }
 }
 
-async fn resolve(shared: &Shared) -> Result<(), IndexError> {
-    if shared.index.committed().head.contested > 0 {
+/// Half of a peer's changes can look like a conflict that the rest would undo, so the rest comes first.
+async fn resolve(shared: &Arc<Shared>) -> Result<(), IndexError> {
+    let contested = || shared.index.committed().head.contested;
+    if contested() == 0 {
+        return Ok(());
+    }
+    let (roster, transport) = (shared.membership.roster(), shared.membership.transport());
+    for peer in roster.peers().filter(|peer| !transport.is_failing(&peer.id)) {
+        pull_or_log(shared, &peer.id).await;
+    }
+    for _ in 0..contested().div_ceil(RESOLVE_BATCH.into()) {
         shared.index.write(|txn| txn.resolve_some(RESOLVE_BATCH)).await?;
     }
     Ok(())

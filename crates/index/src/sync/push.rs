@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Shared, SyncError, wire};
-use crate::{Dot, IndexError, WriterId};
+use crate::{Dot, WriterId};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 
@@ -101,7 +101,7 @@ async fn rest(shared: &Shared, peer: &NodeId, pause: Duration) {
 
 /// Sends the changes after `from`, and returns the counter up to which none needs sending again.
 async fn send_page(shared: &Shared, peer: &NodeId, from: Dot, end: i64) -> Result<i64, SyncError> {
-    let changes = shared.index.read(move |view| Ok::<_, IndexError>(view.changes_after([from])?)).await?;
+    let changes = shared.index.read(move |view| view.changes_after([from])).await?;
     // What the log has dropped reaches the peer when it pulls.
     let Some(last) = changes.last() else { return Ok(end) };
     Ok(wire::append(shared, peer, &changes).await?.max(last.dot.counter))
