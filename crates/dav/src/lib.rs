@@ -97,6 +97,22 @@ impl Dav {
         let (request, body) = request.into_parts();
         let mut body = Incoming::new(body);
         let mut reply = self.dispatch(who, &request, &mut body).await.unwrap_or_else(DavError::into_reply);
+        self.let_finish(&request, body, &mut reply);
+        reply
+    }
+
+    /// Sees to it that `refusal`, which was made without the handler, reaches a client that is still sending.
+    pub fn refuse<B, R>(&self, request: Request<B>, mut refusal: Response<R>) -> Response<R>
+    where
+        B: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
+        B::Error: Display,
+    {
+        let (request, body) = request.into_parts();
+        self.let_finish(&request, Incoming::new(body), &mut refusal);
+        refusal
+    }
+
+    fn let_finish<R>(&self, request: &Parts, body: Incoming<impl RequestBody>, reply: &mut Response<R>) {
         if !body.has_ended() {
             // Such a client may now send its body or its next request, and we could not tell which.
             let awaits_continue = !body.is_touched() && request.headers.contains_key(EXPECT);
@@ -104,7 +120,6 @@ impl Dav {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
         }
-        reply
     }
 
     async fn dispatch(

@@ -73,7 +73,7 @@ impl Doors {
                 if request.method() == Method::OPTIONS {
                     covey_dav::advertise(response.headers_mut());
                 }
-                response
+                self.dav.refuse(request, response)
             }
         }
     }

@@ -103,6 +103,7 @@ struct Node {
     drive: Drive,
     replication: Option<Replication>,
     api: Api,
+    dav: Dav,
 }
 
 impl Node {
@@ -116,11 +117,12 @@ impl Node {
             membership: base.membership.clone(),
             replication: replication.clone(),
         });
-        Ok(Self { drive, replication, api })
+        let dav = Dav::new(drive.clone()).with_upload_idle(settings.timing.upload_idle);
+        Ok(Self { drive, replication, api, dav })
     }
 
     fn doors(&self, base: &Base) -> Doors {
-        Doors { identity: base.identity.clone(), dav: Dav::new(self.drive.clone()), api: self.api.clone() }
+        Doors { identity: base.identity.clone(), dav: self.dav.clone(), api: self.api.clone() }
     }
 
     async fn stop(self) {
