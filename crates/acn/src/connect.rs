@@ -37,6 +37,8 @@ pub enum Security {
         key: Option<PublicKey>,
         /// Also take a proxy with any certificate or, for `http://`, one that has no TLS.
         insecure: bool,
+        /// Refuse a URL that leads off this machine, before looking it up.
+        loopback_only: bool,
     },
 }
 
@@ -48,7 +50,7 @@ impl Security {
             Self::Ordinary => (None, true, false),
             Self::Insecure => (None, false, true),
             Self::Pinned(key) => (Some(Pin::Key(key)), false, false),
-            Self::Node { key, insecure } => {
+            Self::Node { key, insecure, .. } => {
                 (Some(key.map_or(Pin::AnyNode, Pin::Key)), https, https && insecure)
             }
         };
@@ -73,6 +75,9 @@ pub enum ConnectError {
     /// What answers does not hold the pinned key.
     #[error("it does not hold the node's key; another node has this address, or the node was set up anew")]
     WrongKey,
+    /// The node may not call other machines.
+    #[error("--host keeps this node to its own machine; leave --host out, or give --url or --no-url")]
+    BeyondLoopback,
     /// The certificate passes no rule.
     #[error("its certificate is not trusted ({0}); check the URL, or turn on `insecure` to accept any")]
     Certificate(rustls::Error),
@@ -107,6 +112,9 @@ where
 
 /// Opens a stream to `url` within `limit`.
 pub async fn dial(url: &NodeUrl, security: Security, limit: Duration) -> Result<Stream, ConnectError> {
+    if matches!(security, Security::Node { loopback_only: true, .. }) && !url.is_loopback() {
+        return Err(ConnectError::BeyondLoopback);
+    }
     let open = async {
         let Some(verifier) = security.verifier(url.is_https()) else {
             return Ok(Either::Left(dial_tcp(url).await?));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use covey_model::{ClusterId, NodeId};
 use parking_lot::RwLock;
 
-use crate::{NodeKey, NodeUrl, PublicKey};
+use crate::{NodeKey, NodeUrl, PublicKey, Security};
 
 /// What it takes to call a node and to check what it sends.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,12 +34,27 @@ pub struct Trust {
     pub removed: Vec<(NodeId, PublicKey)>,
     /// Accept any certificate from a proxy, and a proxy that has no TLS.
     pub insecure: bool,
+    /// Call only nodes on this machine.
+    pub loopback_only: bool,
 }
 
 impl Trust {
     /// A node that is in no cluster.
     pub fn alone(node: NodeId, key: NodeKey) -> Self {
-        Self { node, key, cluster: None, members: HashMap::new(), removed: Vec::new(), insecure: false }
+        Self {
+            node,
+            key,
+            cluster: None,
+            members: HashMap::new(),
+            removed: Vec::new(),
+            insecure: false,
+            loopback_only: false,
+        }
+    }
+
+    /// The terms on which this node connects to the one with `key`.
+    pub(crate) fn security(&self, key: Option<PublicKey>) -> Security {
+        Security::Node { key, insecure: self.insecure, loopback_only: self.loopback_only }
     }
 }
 

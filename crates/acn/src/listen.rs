@@ -1,11 +1,12 @@
 //! The one port, which speaks HTTP with and without TLS.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::error::Error;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -27,6 +28,8 @@ use crate::tls::BUFFER_BYTES;
 
 /// Further connections wait in the system's backlog.
 const MAX_CONNECTIONS: usize = 1024;
+/// Room for all of a peer's calls. Loopback has no such limit, since a proxy there speaks for many.
+const MAX_FROM_ONE_ADDRESS: usize = 256;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 /// For the first byte and the TLS handshake.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,6 +51,24 @@ pub struct ConnectionInfo {
     pub tls: bool,
 }
 
+/// Counts the connections from each address, by the seats that they hold.
+#[derive(Default)]
+struct Callers(HashMap<IpAddr, Weak<()>>);
+
+impl Callers {
+    fn seat(&mut self, address: IpAddr) -> Option<Arc<()>> {
+        let address = address.to_canonical();
+        if let Some(seat) = self.0.get(&address).and_then(Weak::upgrade) {
+            return (address.is_loopback() || Arc::strong_count(&seat) <= MAX_FROM_ONE_ADDRESS)
+                .then_some(seat);
+        }
+        self.0.retain(|_, seats| seats.strong_count() > 0);
+        let seat = Arc::new(());
+        self.0.insert(address, Arc::downgrade(&seat));
+        Some(seat)
+    }
+}
+
 /// Answers requests with `handler` until `stop` is cancelled, then gives those under way a few seconds.
 pub async fn serve<H, Fut, B>(listener: TcpListener, tls: ServerTls, handler: H, stop: CancellationToken)
 where
@@ -56,14 +77,19 @@ where
     B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
 {
     let handler = Arc::new(handler);
-    let mut connections = JoinSet::new();
+    let (mut connections, mut callers) = (JoinSet::new(), Callers::default());
     loop {
         tokio::select! {
             () = stop.cancelled() => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((socket, peer)) => {
-                    connections.spawn(converse(socket, peer, tls.clone(), handler.clone(), stop.child_token()));
+                    let Some(seat) = callers.seat(peer.ip()) else {
+                        tracing::debug!(%peer, "too many connections from one address");
+                        continue;
+                    };
+                    let talk = converse(socket, peer, tls.clone(), handler.clone(), stop.child_token());
+                    connections.spawn(talk.map(|()| drop(seat)));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -134,4 +160,22 @@ async fn greet(
     let mut stream = Box::pin(tls.0.accept(BufReader::with_capacity(BUFFER_BYTES, socket))).await?;
     stream.get_mut().1.set_buffer_limit(Some(BUFFER_BYTES));
     Ok(Either::Right(Box::new(stream)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_address_gets_only_its_share_of_the_connections() {
+        let mut callers = Callers::default();
+        let mut fill = |address: &str| -> Vec<_> {
+            (0..MAX_CONNECTIONS).map_while(|_| callers.seat(address.parse().unwrap())).collect()
+        };
+        let held = fill("192.0.2.1");
+        let counts = ["::ffff:192.0.2.1", "192.0.2.2", "127.0.0.1"].map(|address| fill(address).len());
+        assert_eq!(counts, [0, MAX_FROM_ONE_ADDRESS, MAX_CONNECTIONS]);
+        drop(held);
+        assert_eq!(fill("192.0.2.1").len(), MAX_FROM_ONE_ADDRESS);
+    }
 }

@@ -83,7 +83,10 @@ impl Call {
         if self.query::<u32>("format")? == known {
             return Ok(());
         }
-        Err(Refusal::new(StatusCode::BAD_REQUEST, format_args!("this node speaks only format {known}; upgrade it")))
+        Err(Refusal::new(
+            StatusCode::BAD_REQUEST,
+            format_args!("this node speaks only format {known}; upgrade it"),
+        ))
     }
 
     /// The body, read as JSON.

@@ -13,7 +13,7 @@ use http::{HeaderValue, StatusCode};
 use http_body::Body;
 use http_body_util::Full;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use self::gate::{Claim, Gate};
 use crate::body::{self, BodyError};
@@ -24,6 +24,8 @@ use crate::{Call, Denial, MAX_BODY_BYTES, PREFIX, Refusal, Reply, Routes, Transp
 /// Anyone may send an unsigned request, so few run at once, each with little room and little time.
 const MAX_UNSIGNED_REQUESTS: usize = 16;
 const MAX_UNSIGNED_BYTES: usize = 1 << 20;
+/// A body up to this size, as a join has, is read without a turn, so slow senders cannot hold it up.
+const SMALL_UNSIGNED_BYTES: u64 = 32 << 10;
 const UNSIGNED_BODY_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a node tells anyone who asks.
@@ -46,7 +48,9 @@ pub struct Server {
     transport: Transport,
     routes: Routes,
     gate: Arc<Gate>,
+    /// Turns at running an unsigned handler, and at holding a large unsigned body.
     unsigned: Arc<Semaphore>,
+    large_unsigned: Arc<Semaphore>,
 }
 
 impl Server {
@@ -66,8 +70,8 @@ impl Server {
                 &serde_json::json!({"pong": true, "node": call.from, "time": Time::now().seconds()}),
             ))
         });
-        let unsigned = Arc::new(Semaphore::new(MAX_UNSIGNED_REQUESTS));
-        Self { transport, routes, gate: Arc::new(Gate::new(Time::now())), unsigned }
+        let [unsigned, large_unsigned] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_UNSIGNED_REQUESTS)));
+        Self { transport, routes, gate: Arc::new(Gate::new(Time::now())), unsigned, large_unsigned }
     }
 
     /// Answers a request whose path starts with [`PREFIX`].
@@ -90,8 +94,12 @@ impl Server {
         let mut stamp = Stamp { time: Time::default(), epoch: None, denial: None };
         let outcome = match (handler, &claim) {
             (Some(Handler::Anyone(handler)), claim) => {
-                let _turn = self.unsigned.acquire().await;
-                async { handler(read_unsigned(body, claim.as_ref().ok()).await?).await }.await
+                let answer = async {
+                    let (body, _room) = self.read_unsigned(body, claim.as_ref().ok()).await?;
+                    let _turn = self.unsigned.acquire().await;
+                    handler(body).await
+                };
+                answer.await
             }
             (handler, Ok(claim)) => match (self.admit(claim, &trust, body, &mut stamp).await, handler) {
                 (Ok(call), Some(Handler::Members(handler))) => handler(call).await,
@@ -141,17 +149,26 @@ impl Server {
         check_hash(&body, claim).await?;
         Ok(Call { from, body, query: claim.query.clone() })
     }
-}
 
-/// A caller that wants a signed reply sends the usual headers, though they prove nothing here.
-async fn read_unsigned(body: impl Body<Data = Bytes>, claim: Option<&Claim>) -> Result<Bytes, Refusal> {
-    let body = tokio::time::timeout(UNSIGNED_BODY_TIMEOUT, body::collect(body, MAX_UNSIGNED_BYTES))
-        .await
-        .unwrap_or(Err(BodyError::CutShort))?;
-    if let Some(claim) = claim {
-        check_hash(&body, claim).await?;
+    /// A caller that wants a signed reply sends the usual headers, though they prove nothing here.
+    async fn read_unsigned(
+        &self,
+        body: impl Body<Data = Bytes>,
+        claim: Option<&Claim>,
+    ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Refusal> {
+        body::check_length(&body, MAX_UNSIGNED_BYTES)?;
+        let is_small = body.size_hint().upper().is_some_and(|length| length <= SMALL_UNSIGNED_BYTES);
+        let read = async {
+            let room = if is_small { None } else { self.large_unsigned.acquire().await.ok() };
+            Ok((body::collect(body, MAX_UNSIGNED_BYTES).await?, room))
+        };
+        let (body, room) =
+            tokio::time::timeout(UNSIGNED_BODY_TIMEOUT, read).await.unwrap_or(Err(BodyError::CutShort))?;
+        if let Some(claim) = claim {
+            check_hash(&body, claim).await?;
+        }
+        Ok((body, room))
     }
-    Ok(body)
 }
 
 async fn check_hash(body: &Bytes, claim: &Claim) -> Result<(), Refusal> {

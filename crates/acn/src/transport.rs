@@ -21,7 +21,7 @@ pub use self::hello::HelloError;
 use self::pool::{Destination, Failure, Pool};
 pub use self::request::{CallError, Request};
 use crate::wire::{self, BodyHash, Envelope, ReplyText};
-use crate::{Denial, Keyring, MAX_BODY_BYTES, NodeUrl, PREFIX, Peer, SealError, Security, Trust, body, seal};
+use crate::{Denial, Keyring, MAX_BODY_BYTES, NodeUrl, PREFIX, Peer, SealError, Trust, body, seal};
 
 /// Enough for a dead connection, then a new clock and epoch, and one to spare.
 const MAX_ATTEMPTS: usize = 4;
@@ -223,7 +223,7 @@ impl Exchange<'_> {
             return Err(CallError::NoRoute { node });
         };
         let (request, signed_text) = self.sign(&url)?;
-        let security = Security::Node { key: Some(self.peer.key), insecure: self.trust.insecure };
+        let security = self.trust.security(Some(self.peer.key));
         let destination = Destination { url: url.clone(), security };
         match self.link.pool.exchange(destination, request, self.timing.connect_timeout).await {
             Ok(response) => self.check(response, &signed_text).await.map(Some),

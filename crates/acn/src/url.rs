@@ -1,6 +1,7 @@
 //! Where a node listens.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use http::Uri;
@@ -32,6 +33,12 @@ impl NodeUrl {
     /// Whether the scheme is `https`.
     pub fn is_https(&self) -> bool {
         self.https
+    }
+
+    /// Whether the host is this machine, by its text alone.
+    pub fn is_loopback(&self) -> bool {
+        let host = self.host.to_str();
+        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|host| host.is_loopback())
     }
 
     /// The value for a `Host` header.
@@ -104,6 +111,15 @@ impl From<NodeUrl> for String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn loopback_is_told_from_the_url_alone() {
+        let is_loopback = |url: &str| url.parse::<NodeUrl>().unwrap().is_loopback();
+        assert!(
+            ["https://127.0.0.2:81", "http://localhost", "https://[::1]:81/a"].into_iter().all(is_loopback)
+        );
+        assert!(!["https://192.168.1.20:81", "http://localhost.example"].into_iter().any(is_loopback));
+    }
 
     #[test]
     fn urls_are_tidied_or_refused() {

@@ -48,7 +48,15 @@ impl Node {
         let (folder, listener) = (scratch(), TcpListener::bind("127.0.0.1:0").await.unwrap());
         let (data, timing) = (folder.path().join("data"), Timing::default());
         let url = UrlSetting::Given(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
-        let settings = Settings { data: data.clone(), timing, id: None, name: None, url, insecure: None };
+        let settings = Settings {
+            data: data.clone(),
+            timing,
+            id: None,
+            name: None,
+            url,
+            insecure: None,
+            loopback_only: false,
+        };
         let membership = Membership::open(settings).await.unwrap();
         let tls = ServerTls::open(&data, &[], Some(membership.keyring().clone())).unwrap();
         let server = membership.server().clone();

@@ -44,6 +44,8 @@ pub struct Settings {
     pub url: UrlSetting,
     /// See [`Config::insecure_tls`].
     pub insecure: Option<bool>,
+    /// Whether the node calls only nodes on this machine.
+    pub loopback_only: bool,
 }
 
 /// Where other nodes reach this one.
@@ -272,6 +274,7 @@ impl Membership {
 
 impl Settings {
     fn apply(&self, state: &mut State) -> Result<(), MembershipError> {
+        state.loopback_only = self.loopback_only;
         let stored = &mut state.stored;
         stored.capabilities.refresh(Capabilities::detect());
         if let Some(name) = &self.name {

@@ -56,12 +56,14 @@ pub(crate) fn next_stamp(previous: i64, now: Time) -> i64 {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Admission {
     pub(crate) by: PublicKey,
+    /// The id of the token that was spent. Peers remember it for an issuer that is restored from a backup.
+    pub(crate) token: Option<String>,
     signature: Signature,
 }
 
 impl Admission {
-    pub(crate) fn grant(sponsor: &NodeKey, record: &NodeRecord) -> Self {
-        Self { by: sponsor.public(), signature: sponsor.sign(ADMISSION_PURPOSE, &Self::text(record)) }
+    pub(crate) fn grant(sponsor: &NodeKey, record: &NodeRecord, token: Option<String>) -> Self {
+        Self { by: sponsor.public(), token, signature: sponsor.sign(ADMISSION_PURPOSE, &Self::text(record)) }
     }
 
     pub(crate) fn covers(&self, record: &NodeRecord) -> bool {

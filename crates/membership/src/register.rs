@@ -4,8 +4,8 @@
 //! up equal. Everything is filed under a node's key, not its id: a removal ends the key for good, and the
 //! node may come back with a new one.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use covey_acn::PublicKey;
 use covey_model::{ClusterId, NodeId, Time};
@@ -62,8 +62,34 @@ struct AdminRecord {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Removal {
     node: NodeId,
+    /// Who admitted the key, and for which token. Its record, which says so, is dropped.
+    by: Option<PublicKey>,
+    token: Option<String>,
+    /// Of the keys that this one admitted, only these may stay. None for a node that left by itself.
+    admitted: Option<BTreeSet<PublicKey>>,
     #[serde(flatten)]
     unknown: Unknown,
+}
+
+impl Removal {
+    /// Field by field. A key that either removal shuts out stays out.
+    fn merge(self, other: Self) -> Self {
+        Self {
+            node: self.node.max(other.node),
+            by: self.by.max(other.by),
+            token: self.token.max(other.token),
+            admitted: self.admitted.into_iter().chain(other.admitted).reduce(|ours, theirs| &ours & &theirs),
+            unknown: std::cmp::max_by_key(self.unknown, other.unknown, json),
+        }
+    }
+}
+
+/// How a present or former member's key came in.
+struct Origin<'a> {
+    key: PublicKey,
+    node: &'a NodeId,
+    by: Option<PublicKey>,
+    token: Option<&'a str>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -125,8 +151,59 @@ impl Register {
         }
     }
 
+    /// Ends a key on its own node's word. Those that it admitted stay.
     pub(crate) fn remove(&mut self, key: PublicKey, node: NodeId) {
-        self.add_removal(key, Removal { node, unknown: Unknown::new() });
+        self.end(key, node, None);
+    }
+
+    /// Ends a key against its node's will, and with it every admission of its that is not known here.
+    pub(crate) fn expel(&mut self, key: PublicKey, node: NodeId) {
+        // A record names its sponsor only once its node has signed it anew after joining.
+        let known = self.origins().filter(|origin| origin.by.is_none_or(|by| by == key));
+        let admitted = known.map(|origin| origin.key).collect();
+        self.end(key, node, Some(admitted));
+    }
+
+    /// Ends the keys that an expelled key admitted unknown to its remover, and those that they admitted.
+    /// It only ever adds to the removals, so members that do this between merges still end up equal.
+    pub(crate) fn shut_out_latecomers(&mut self) {
+        let allowed = |register: &Self, key: &PublicKey| register.removals.get(key)?.admitted.clone();
+        loop {
+            let is_late = |origin: &Origin<'_>| {
+                origin.by.and_then(|by| allowed(self, &by)).is_some_and(|keys| !keys.contains(&origin.key))
+                    && allowed(self, &origin.key).is_none_or(|keys| !keys.is_empty())
+            };
+            let late = self.origins().find(is_late).map(|origin| (origin.key, origin.node.clone()));
+            let Some((key, node)) = late else { return };
+            self.end(key, node, Some(BTreeSet::new()));
+        }
+    }
+
+    /// Whether a token was spent by a key other than the member's `key`.
+    pub(crate) fn is_spent(&self, token: &str, key: &PublicKey) -> bool {
+        self.origins()
+            .any(|origin| origin.token == Some(token) && (origin.key != *key || self.is_removed(key)))
+    }
+
+    fn origins(&self) -> impl Iterator<Item = Origin<'_>> {
+        let present = self.records().map(SignedRecord::record).map(|record| Origin {
+            key: record.public_key,
+            node: &record.id,
+            by: record.admission.as_ref().map(|admission| admission.by),
+            token: record.admission.as_ref().and_then(|admission| admission.token.as_deref()),
+        });
+        present.chain(self.removals.iter().map(|(key, removal)| Origin {
+            key: *key,
+            node: &removal.node,
+            by: removal.by,
+            token: removal.token.as_deref(),
+        }))
+    }
+
+    fn end(&mut self, key: PublicKey, node: NodeId, admitted: Option<BTreeSet<PublicKey>>) {
+        let admission = self.record(&key).and_then(|record| record.admission.clone());
+        let (by, token) = admission.map_or((None, None), |admission| (Some(admission.by), admission.token));
+        self.add_removal(key, Removal { node, by, token, admitted, unknown: Unknown::new() });
     }
 
     pub(crate) fn set_admin_state(&mut self, key: PublicKey, state: AdminState, now: Time) {
@@ -174,7 +251,8 @@ impl Register {
     fn add_removal(&mut self, key: PublicKey, removal: Removal) {
         self.nodes.remove(&key);
         self.admin.remove(&key);
-        keep_greater(self.removals.entry(key), removal, json);
+        let merged = self.removals.remove(&key).into_iter().fold(removal, Removal::merge);
+        self.removals.insert(key, merged);
     }
 
     fn add_admin(&mut self, key: PublicKey, admin: AdminRecord) {

@@ -62,6 +62,8 @@ pub(crate) struct State {
     pub(crate) id: NodeId,
     pub(crate) key: NodeKey,
     pub(crate) stored: Stored,
+    /// See [`Settings::loopback_only`](crate::Settings::loopback_only). Not stored.
+    pub(crate) loopback_only: bool,
 }
 
 impl State {
@@ -137,6 +139,9 @@ impl State {
 
     /// Draws the consequences of a change. `twin` says whether another process holds this node's key.
     pub(crate) fn settle(&mut self, twin: Option<Twin>, now: Time) {
+        if let Some(seat) = &mut self.stored.seat {
+            seat.register.shut_out_latecomers();
+        }
         let Some(register) = self.register() else { return };
         let key = self.key.public();
         // Twins that both kept their record true would overtake each other for ever.
@@ -167,6 +172,7 @@ impl State {
     pub(crate) fn trust(&self) -> Trust {
         let mut trust = Trust::alone(self.id.clone(), self.key.clone());
         trust.insecure = self.stored.config.insecure_tls;
+        trust.loopback_only = self.loopback_only;
         if let Some(register) = self.register() {
             let url = self.stored.config.advertise_url.clone();
             let local = Peer { id: self.id.clone(), key: self.key.public(), url };

@@ -37,6 +37,7 @@ impl Store {
             id: given.clone().or_else(|| store.id.clone()).unwrap_or_else(NodeId::random),
             key: store.key.clone().unwrap_or_else(NodeKey::generate),
             stored: Stored { format: FORMAT, ..store.stored.clone().unwrap_or_default() },
+            loopback_only: false,
         };
         if state.stored.retired_key == Some(state.key.public()) {
             state.replace_key();

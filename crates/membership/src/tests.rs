@@ -35,7 +35,15 @@ fn slow() -> Timing {
 }
 
 fn settings(data: &Path, timing: Timing, url: UrlSetting) -> Settings {
-    Settings { data: data.to_owned(), timing, id: None, name: None, url, insecure: None }
+    Settings {
+        data: data.to_owned(),
+        timing,
+        id: None,
+        name: None,
+        url,
+        insecure: None,
+        loopback_only: false,
+    }
 }
 
 /// A node's data folder and port. The port stays bound while the node is off, so nothing else can take it.

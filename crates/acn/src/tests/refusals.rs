@@ -120,3 +120,16 @@ async fn a_request_from_before_a_restart_is_refused_and_its_sender_carries_on() 
     *server.lock() = restarted;
     assert_eq!(a.echo(&b).await.unwrap(), "hello");
 }
+
+#[tokio::test]
+async fn bodies_that_never_come_hold_up_no_other_unsigned_request() {
+    use futures_util::{FutureExt, stream};
+    let node = Node::start("a").await;
+    let hello = || http::Request::post("/cluster/acn/hello");
+    let never = || http_body_util::StreamBody::new(stream::pending::<Result<http_body::Frame<Bytes>, ()>>());
+    let mut stalled: Vec<_> =
+        (0..64).map(|_| Box::pin(node.server.handle(hello().body(never()).unwrap()))).collect();
+    assert!(stalled.iter_mut().all(|request| request.now_or_never().is_none()));
+    let reply = node.server.handle(hello().body(body("")).unwrap()).now_or_never();
+    assert_eq!(reply.unwrap().status(), 200);
+}

@@ -20,7 +20,7 @@ async fn one_port_serves_plain_browsers_and_nodes() {
     })
     .await;
     let (http, https, pinned) = (port.url("http"), port.url("https"), Security::Pinned(node.key().public()));
-    let as_node = Security::Node { key: Some(node.key().public()), insecure: false };
+    let as_node = Security::Node { key: Some(node.key().public()), insecure: false, loopback_only: false };
     assert_eq!(get(&http, Security::Ordinary).await.unwrap(), "false");
     for (url, security) in
         [(&https, Security::Insecure), (&http, pinned), (&http, as_node), (&https, as_node)]

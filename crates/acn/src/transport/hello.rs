@@ -5,7 +5,7 @@ use http::StatusCode;
 use http::header::HOST;
 use http_body_util::Empty;
 
-use crate::{ConnectError, Hello, NodeUrl, PREFIX, Security, Transport, body, connect};
+use crate::{ConnectError, Hello, NodeUrl, PREFIX, Transport, body, connect};
 
 const MAX_HELLO_BYTES: usize = 16 << 10;
 
@@ -26,7 +26,7 @@ pub enum HelloError {
 impl Transport {
     /// Connects to `url` as members would, and asks who is there. The answer is not authenticated.
     pub async fn hello(&self, url: &NodeUrl) -> Result<Hello, HelloError> {
-        let security = Security::Node { key: None, insecure: self.keyring().current().insecure };
+        let security = self.keyring().current().security(None);
         let limit = self.0.timing.connect_timeout;
         let mut connection = connect(url, security, limit)
             .await

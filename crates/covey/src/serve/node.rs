@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::announce::Announcement;
 use super::dispatch::{Dispatcher, Doors};
-use super::site::{Place, Site};
+use super::site::{Place, Site, is_loopback_only};
 use super::{ServeError, address};
 use crate::data_folder::Local;
 use crate::error::Error;
@@ -79,6 +79,7 @@ impl Base {
             name: settings.hostname.clone(),
             url: place.url.clone(),
             insecure: settings.insecure,
+            loopback_only: is_loopback_only(settings),
         };
         let membership = if settings.disable_cluster { None } else { Some(Membership::open(own).await?) };
         let identity = Identity::open(&settings.data, settings.timing, membership.clone()).await?;

@@ -1,8 +1,7 @@
 //! What a node must have before it changes anything: its folder, its port and usable volumes.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
-use covey_acn::NodeUrl;
 use covey_drive::{Drive, DriveConfig};
 use covey_membership::{JoinToken, UrlSetting};
 use tokio::net::TcpListener;
@@ -76,30 +75,16 @@ fn volumes(settings: &Settings) -> Vec<std::path::PathBuf> {
 }
 
 /// A node that tells its peers to call it on loopback can only work with peers on this machine.
+pub(super) fn is_loopback_only(settings: &Settings) -> bool {
+    settings.host.is_loopback() && settings.advertise == Advertise::Derived
+}
+
+/// The connector would refuse such a token too, but only after the data folder has been made.
 fn check_token(settings: &Settings) -> Result<(), ServeError> {
     let Some(token) = settings.join.as_ref().filter(|_| !settings.disable_cluster) else { return Ok(()) };
     let JoinToken { url, .. } = token.parse()?;
-    if settings.host.is_loopback() && settings.advertise == Advertise::Derived && !is_loopback(&url) {
+    if is_loopback_only(settings) && !url.is_loopback() {
         return Err(ServeError::BeyondLoopback(url));
     }
     Ok(())
-}
-
-fn is_loopback(url: &NodeUrl) -> bool {
-    url.authority().parse::<http::uri::Authority>().is_ok_and(|authority| {
-        let host = authority.host().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|host| host.is_loopback())
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn loopback_is_told_from_the_url_alone() {
-        let is_loopback = |url: &str| super::is_loopback(&url.parse().unwrap());
-        assert!(
-            ["https://127.0.0.2:81", "http://localhost", "https://[::1]:81/a"].into_iter().all(is_loopback)
-        );
-        assert!(!["https://192.168.1.20:81", "http://localhost.example"].into_iter().any(is_loopback));
-    }
 }

@@ -31,6 +31,7 @@ impl Node {
             name: None,
             url,
             insecure: None,
+            loopback_only: false,
         };
         let membership = Membership::open(settings).await.unwrap();
         let tls = ServerTls::open(data.path(), &[], Some(membership.keyring().clone())).unwrap();

@@ -67,7 +67,13 @@ impl Membership {
     /// Exchanges heartbeats with `peer`, and acts on whatever comes of it.
     pub(super) async fn beat(&self, peer: &NodeId) {
         let key = self.keyring().current().key.public();
+        let is_applicant =
+            self.state().peers().any(|record| record.id == *peer && record.admission.is_none());
         let mut outcome = self.converse(peer).await;
+        // A node that has just been admitted is in no cluster until its welcome arrives. Then it calls.
+        if is_applicant && matches!(outcome, Err(CallError::Denied { denial: Denial::Cluster, .. })) {
+            return;
+        }
         if let Err(CallError::Denied { denial: Denial::Stranger | Denial::Signature, .. }) = outcome
             && self.introduce(peer).await.is_ok()
         {
@@ -215,13 +221,27 @@ impl Membership {
         let refusal =
             || Refusal::new(StatusCode::UNAUTHORIZED, "no member that this node knows admitted the sender");
         let introduction: Introduction = serde_json::from_slice(&body).map_err(|_| refusal())?;
+        // A stranger's signatures are checked against a copy, so that the store is not held up meanwhile.
+        let state = self.state();
+        let vetted = self.0.tasks.spawn_blocking(move || Some(introduction.newcomers(state.register()?)));
+        let newcomers = vetted.await.ok().flatten().filter(|found| !found.is_empty()).ok_or_else(refusal)?;
         self.update(move |state| {
-            let register = &mut state.seat_mut().map_err(|_| refusal())?.register;
-            let known = register.records().count();
-            let records = introduction.records.into_iter().take(MAX_INTRODUCED);
-            register.add_admitted(records.filter_map(|text| SignedRecord::try_from(text).ok()).collect());
-            if register.records().count() > known { Ok(Reply::json(&true)) } else { Err(refusal()) }
+            state.seat_mut().map_err(|_| refusal())?.register.add_admitted(newcomers);
+            Ok(Reply::json(&true))
         })
         .await
+    }
+}
+
+impl Introduction {
+    /// The records that `known` lacks and that a chain of admissions links to one of its members.
+    fn newcomers(self, known: &Register) -> Vec<SignedRecord> {
+        let (records, mut trial) = (self.records.into_iter().take(MAX_INTRODUCED), known.clone());
+        trial.add_admitted(records.filter_map(|text| SignedRecord::try_from(text).ok()).collect());
+        trial
+            .records()
+            .filter(|signed| known.record(&signed.record().public_key).is_none())
+            .cloned()
+            .collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use covey_acn::{Call, CallError, Peer, Refusal, Reply, Request, seal};
+use covey_acn::{Call, CallError, Peer, PublicKey, Refusal, Reply, Request, seal};
 use covey_model::{ClusterId, NodeId, Time};
 use futures_util::future::join_all;
 use http::StatusCode;
@@ -121,7 +121,7 @@ impl Membership {
             return Err(MembershipError::RemoveSelf);
         }
         let peer = trust.members.get(node).ok_or_else(|| MembershipError::UnknownNode(node.clone()))?;
-        self.strike(node.clone()).await?;
+        self.strike(node.clone(), Register::expel).await?;
         let notice = Request::post(EVICT, Bytes::new()).timeout(PUSH_WAIT);
         let (evicted, ()) = tokio::join!(self.transport().call_once(cluster, peer, notice), self.push(None));
         if let Err(error) = evicted {
@@ -134,24 +134,28 @@ impl Membership {
         let this = self.clone();
         self.0.routes.add_unsigned(JOIN, move |body| this.clone().answer_application(body));
         self.add_route(LEAVE, |this, call: Call| async move {
-            this.strike(call.from).await?;
+            this.strike(call.from, Register::remove).await?;
             this.beat_now();
             Ok(Reply::json(&true))
         });
         self.add_route(EVICT, |this, _| async move {
-            this.strike(this.id().clone()).await?;
+            this.strike(this.id().clone(), Register::remove).await?;
             Ok(Reply::json(&true))
         });
     }
 
     /// Records the removal of every key that claims the id `node`.
-    async fn strike(&self, node: NodeId) -> Result<(), MembershipError> {
+    async fn strike(
+        &self,
+        node: NodeId,
+        end: fn(&mut Register, PublicKey, NodeId),
+    ) -> Result<(), MembershipError> {
         self.update(move |state| {
             let register = &mut state.seat_mut()?.register;
             let records = register.records().map(SignedRecord::record);
             let keys: Vec<_> =
                 records.filter(|record| record.id == node).map(|record| record.public_key).collect();
-            keys.into_iter().for_each(|key| register.remove(key, node.clone()));
+            keys.into_iter().for_each(|key| end(register, key, node.clone()));
             Ok(())
         })
         .await
@@ -260,6 +264,10 @@ fn admit(state: &mut State, application: Application, now: Time) -> Result<Admis
     }
     let held = seat.register.record(&key);
     seat.tokens.spend(&application.token_id, secret, key, held.is_some(), now).map_err(forbidden)?;
+    // The book may be from a backup.
+    if seat.register.is_spent(&application.token_id, &key) {
+        return Err(forbidden(TokenError::Spent));
+    }
 
     if seat.register.is_removed(&key) {
         return Err(Refusal::new(StatusCode::GONE, "this node's key was removed from the cluster"));
@@ -276,7 +284,7 @@ fn admit(state: &mut State, application: Application, now: Time) -> Result<Admis
             "a member has the id {id}; use another --uuid, or first `covey node remove {id}`"
         ));
     }
-    let admission = Admission::grant(&own_key, record);
+    let admission = Admission::grant(&own_key, record, Some(application.token_id));
     seat.register.add_record(application.node);
     Ok(admission)
 }

@@ -145,3 +145,49 @@ async fn a_node_without_a_url_joins_and_calls_out() {
     assert_eq!(a.probe(b.id()).await.route, "none");
     assert!(matches!(b.new_token(Membership::TOKEN_LIFETIME).await, Err(MembershipError::NoUrl)));
 }
+
+#[tokio::test]
+async fn a_removed_node_brings_no_one_in_through_a_member_that_has_not_heard() {
+    let a = Node::found(quick()).await;
+    let (b, removed) = (a.recruit().await, a.recruit().await);
+    let (b, id, removed) = (b.switch_off().await, removed.id().clone(), removed.switch_off().await);
+    a.remove(&id).await.unwrap();
+    let a = a.switch_off().await;
+
+    let (b, removed) = (b.boot().await, removed.boot().await);
+    let late = removed.recruit().await;
+    b.until_sees(&late, online).await;
+    let a = a.boot().await;
+    late.until(|roster| roster.cluster.is_none()).await;
+    for node in [&a, &b] {
+        node.until(|roster| roster.members.len() == 2).await;
+    }
+}
+
+#[tokio::test]
+async fn a_spent_token_stays_spent_when_its_issuer_is_restored() {
+    let a = Node::found(quick()).await;
+    let (_b, token) = (a.recruit().await, a.token().await);
+    let (backup, c) = (a.machine.copy(), Machine::new(quick()).boot().await);
+    c.join(&token).await.unwrap();
+    let off = a.switch_off().await;
+    std::fs::copy(backup.data.path().join("cluster.json"), off.0.data.path().join("cluster.json")).unwrap();
+    let a = off.boot().await;
+    a.until_sees(&c, online).await;
+    let refusal = Machine::new(quick()).boot().await.join(&token).await.unwrap_err();
+    assert!(refusal.to_string().contains("spent"), "{refusal}");
+}
+
+/// `0.0.0.0` is not loopback by name, yet leads nowhere but to this test's own port.
+#[tokio::test]
+async fn a_node_kept_to_loopback_calls_nothing_else() {
+    let node = Machine::new(slow()).boot_with(|settings| settings.loopback_only = true).await;
+    let port = node.machine.address().port();
+    node.test_url(&format!("http://127.0.0.1:{port}")).await.unwrap();
+    let beyond = format!("http://0.0.0.0:{port}");
+    let issuer = Node::found(slow()).await;
+    let token = JoinToken { url: beyond.parse().unwrap(), ..issuer.token().await.parse().unwrap() };
+    for refusal in [node.test_url(&beyond).await.err(), node.join(&token.to_string()).await.err()] {
+        assert!(refusal.unwrap().to_string().contains("--host"));
+    }
+}
