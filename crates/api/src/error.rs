@@ -94,6 +94,7 @@ impl From<AuthError> for ApiError {
 impl From<DriveError> for ApiError {
     fn from(error: DriveError) -> Self {
         let code = match error.kind() {
+            _ if matches!(error, DriveError::ClusterDisabled) => ErrorCode::ClusterDisabled,
             ErrorKind::NotFound => ErrorCode::NotFound,
             ErrorKind::NoParent => ErrorCode::NoParent,
             ErrorKind::Exists => ErrorCode::Exists,

@@ -1,6 +1,7 @@
 //! Founding, joining and leaving, each of which takes several services in a fixed order.
 
 use covey_membership::ClusterInfo;
+use covey_model::NodeId;
 
 use crate::api::Node;
 use crate::error::ApiError;
@@ -18,11 +19,22 @@ impl Node {
 
     pub(crate) async fn leave(&self, force: bool) -> Result<(), ApiError> {
         let membership = self.membership()?;
+        // Held until the index has been cleared, or leaving has failed.
+        let departure = self.drive.begin_departure().await?;
         if !force && membership.roster().cluster.is_some() {
+            departure.await_staged().await?;
             self.replication()?.hand_over().await?;
         }
         membership.leave().await?;
         self.follow_membership().await
+    }
+
+    pub(crate) async fn remove(&self, node: &NodeId, force: bool) -> Result<(), ApiError> {
+        let membership = self.membership()?;
+        if !force {
+            self.drive.check_removable(node).await?;
+        }
+        Ok(membership.remove(node).await?)
     }
 
     /// The move has happened by now, so the drive follows even if the accounts are late.

@@ -80,17 +80,27 @@ impl<'a> Call<'a> {
     /// All that the request demands of its target's entity tag, for the drive to check with the change.
     /// What else it demands is checked here.
     pub(crate) async fn condition(&self) -> Result<Condition, DavError> {
-        let unwanted = Condition { if_match: None, if_none_match: self.if_none_match() };
-        Ok(etags::both(self.condition_for_read().await?, unwanted))
+        Ok(self.conditions(None).await?.0)
     }
 
-    /// The same without `If-None-Match`, which does not make a GET fail.
+    /// The same, and all that the request demands of the entity tag at the destination `to`.
+    pub(crate) async fn conditions(&self, to: Option<&Vpath>) -> Result<(Condition, Condition), DavError> {
+        let unwanted = Condition { if_match: None, if_none_match: self.if_none_match() };
+        let (wanted, (listed, destination)) = (self.if_match().await?, self.if_conditions(to).await?);
+        Ok((etags::both(etags::both(wanted, listed), unwanted), destination))
+    }
+
+    /// [`Call::condition`] without `If-None-Match`, which does not make a GET fail.
     pub(crate) async fn condition_for_read(&self) -> Result<Condition, DavError> {
+        Ok(etags::both(self.if_match().await?, self.if_conditions(None).await?.0))
+    }
+
+    async fn if_match(&self) -> Result<Condition, DavError> {
         let if_match = match self.etags(IF_MATCH) {
             None => self.unmodified_since().await?,
             given => given,
         };
-        Ok(etags::both(Condition { if_match, if_none_match: None }, self.if_condition().await?))
+        Ok(Condition { if_match, if_none_match: None })
     }
 
     pub(crate) fn if_none_match(&self) -> Option<Etags> {
@@ -101,24 +111,25 @@ impl<'a> Call<'a> {
         etags::parse(self.headers.get_all(name).iter().map(|line| line.as_bytes()))
     }
 
-    /// Checks `If-Unmodified-Since`, and gives the tag of the version that passed.
+    /// Checks `If-Unmodified-Since`, and gives the tag of the version that passed. Only the very date
+    /// passes, since a file can be replaced by one with an older date.
     async fn unmodified_since(&self) -> Result<Option<Etags>, DavError> {
         let since = headers::text(self.headers, IF_UNMODIFIED_SINCE).and_then(date::parse_http);
         let (Some(since), Place::Drive(at)) = (since, &self.target) else { return Ok(None) };
         match self.find(at).await? {
-            Some(entry) if entry.modified.seconds() > since.seconds() => {
+            Some(entry) if entry.modified.seconds() != since.seconds() => {
                 Err(DavError::Precondition("If-Unmodified-Since"))
             }
             found => Ok(found.map(|entry| Etags::OneOf(vec![entry.etag()]))),
         }
     }
 
-    /// Settles all of the `If` header but its tests on the target's entity tag, and gives those.
-    async fn if_condition(&self) -> Result<Condition, DavError> {
+    /// Settles all of the `If` header but its tests on the entity tags of the target and of `to`, and gives those.
+    async fn if_conditions(&self, to: Option<&Vpath>) -> Result<(Condition, Condition), DavError> {
         if self.if_lists.is_empty() {
-            return Ok(Condition::default());
+            return Ok(Default::default());
         }
-        let mut open = Vec::new();
+        let (mut open, mut open_at_destination) = (Vec::new(), Vec::new());
         for list in &self.if_lists {
             let at = self.subject(list);
             let is_locked_by = |token| at.as_ref().is_some_and(|at| self.is_locked_by(at, token, list));
@@ -131,14 +142,28 @@ impl<'a> Call<'a> {
                     open.push(list);
                     continue;
                 }
+                Some(at) if Some(at) == to => {
+                    open_at_destination.push(list);
+                    continue;
+                }
                 Some(at) => self.find(at).await?,
                 None => None,
             };
             if list.admits(entry.map(|entry| entry.etag()).as_deref()) {
-                return Ok(Condition::default());
+                return Ok(Default::default());
             }
         }
-        if open.is_empty() { Err(DavError::Precondition("If")) } else { Ok(if_header::condition(&open)) }
+        // One alternative is enough. Where both ends have some, the drive checks the end that holds now.
+        if let Some(to) = to.filter(|_| !open_at_destination.is_empty()) {
+            let condition = if_header::condition(&open_at_destination);
+            if open.is_empty() || condition.holds(self.find(to).await?.map(|entry| entry.etag()).as_deref()) {
+                return Ok((Condition::default(), condition));
+            }
+        }
+        if open.is_empty() {
+            return Err(DavError::Precondition("If"));
+        }
+        Ok((if_header::condition(&open), Condition::default()))
     }
 
     /// The path that a list tests; none for a URL that names nothing on a drive.

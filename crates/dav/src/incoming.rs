@@ -18,7 +18,6 @@ use crate::xml::{self, Element, XmlError};
 const XML_IDLE: Duration = Duration::from_secs(60);
 
 const DRAIN_IDLE: Duration = Duration::from_secs(10);
-const DRAIN_TIME: Duration = Duration::from_secs(600);
 const MAX_DRAINS: usize = 256;
 
 /// What the handler asks of a request's body.
@@ -93,21 +92,73 @@ impl<B: RequestBody> Incoming<B> {
 ///
 /// Closing a socket with unread bytes resets the connection, and most clients read the reply only after
 /// they have sent everything. Without this they would report a network fault in place of our reason.
-#[derive(Default)]
-pub(crate) struct Drains(Mutex<JoinSet<()>>);
+pub(crate) struct Drains {
+    tasks: Mutex<JoinSet<()>>,
+    bytes: u64,
+    time: Duration,
+}
 
 impl Drains {
-    /// Returns false, dropping the body, when too many are being drained already.
+    pub(crate) fn for_users() -> Self {
+        Self { tasks: Mutex::default(), bytes: u64::MAX, time: Duration::from_secs(600) }
+    }
+
+    /// For clients that have not logged in.
+    pub(crate) fn for_strangers() -> Self {
+        Self { tasks: Mutex::default(), bytes: 64 << 20, time: Duration::from_secs(15) }
+    }
+
+    /// Returns false if the body will not be read to its end: it is too long, or too many are being drained.
     pub(crate) fn start(&self, mut body: Incoming<impl RequestBody>) -> bool {
-        let mut tasks = self.0.lock();
+        let mut tasks = self.tasks.lock();
         while tasks.try_join_next().is_some() {}
         if tasks.len() >= MAX_DRAINS {
             return false;
         }
+        let (mut left, time, fits) = (self.bytes, self.time, body.body.size_hint().lower() <= self.bytes);
         tasks.spawn(async move {
-            let drain = async { while let Ok(Some(_)) = body.next(DRAIN_IDLE).await {} };
-            let _ = timeout(DRAIN_TIME, drain).await;
+            let drain = async {
+                while let Ok(Some(bytes)) = body.next(DRAIN_IDLE).await
+                    && let Some(rest) = left.checked_sub(bytes.len() as u64)
+                {
+                    left = rest;
+                }
+            };
+            let _ = timeout(time, drain).await;
         });
-        true
+        fits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::{Context, Poll};
+
+    use http_body::Frame;
+
+    use super::*;
+
+    /// Sends a MiB at a time for ever, and panics if it is read for much longer than a stranger's is.
+    struct Endless(u32);
+
+    impl Body for Endless {
+        type Data = Bytes;
+        type Error = String;
+
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            _: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, String>>> {
+            self.0 += 1;
+            assert!(self.0 < 100);
+            Poll::Ready(Some(Ok(Frame::data(vec![0; 1 << 20].into()))))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_strangers_body_is_read_only_so_far() {
+        let drains = Drains::for_strangers();
+        drains.start(Incoming::new(Endless(0)));
+        drains.tasks.into_inner().join_next().await.unwrap().unwrap();
     }
 }

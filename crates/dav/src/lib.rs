@@ -69,6 +69,7 @@ pub struct Dav {
     drive: Drive,
     locks: Arc<Locks>,
     drains: Arc<Drains>,
+    stranger_drains: Arc<Drains>,
     upload_idle: Duration,
 }
 
@@ -78,7 +79,8 @@ impl Dav {
         Self {
             drive,
             locks: Arc::default(),
-            drains: Arc::default(),
+            drains: Arc::new(Drains::for_users()),
+            stranger_drains: Arc::new(Drains::for_strangers()),
             upload_idle: Timing::default().upload_idle,
         }
     }
@@ -97,7 +99,7 @@ impl Dav {
         let (request, body) = request.into_parts();
         let mut body = Incoming::new(body);
         let mut reply = self.dispatch(who, &request, &mut body).await.unwrap_or_else(DavError::into_reply);
-        self.let_finish(&request, body, &mut reply);
+        Self::let_finish(&self.drains, &request, body, &mut reply);
         reply
     }
 
@@ -108,15 +110,20 @@ impl Dav {
         B::Error: Display,
     {
         let (request, body) = request.into_parts();
-        self.let_finish(&request, Incoming::new(body), &mut refusal);
+        Self::let_finish(&self.stranger_drains, &request, Incoming::new(body), &mut refusal);
         refusal
     }
 
-    fn let_finish<R>(&self, request: &Parts, body: Incoming<impl RequestBody>, reply: &mut Response<R>) {
+    fn let_finish<R>(
+        drains: &Drains,
+        request: &Parts,
+        body: Incoming<impl RequestBody>,
+        reply: &mut Response<R>,
+    ) {
         if !body.has_ended() {
             // Such a client may now send its body or its next request, and we could not tell which.
             let awaits_continue = !body.is_touched() && request.headers.contains_key(EXPECT);
-            if !self.drains.start(body) || awaits_continue || reply.status() == StatusCode::REQUEST_TIMEOUT {
+            if !drains.start(body) || awaits_continue || reply.status() == StatusCode::REQUEST_TIMEOUT {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
         }

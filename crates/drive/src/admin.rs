@@ -92,6 +92,7 @@ impl Drive {
 
     /// Waits briefly for the peers, so that a write through any of them right afterwards obeys it.
     async fn store_policy(&self, folder: &DrivePath, policy: Option<Policy>) -> Result<(), DriveError> {
+        let _turn = self.cluster()?.begin_change().await?;
         let (namespace, folder) = (self.cluster()?, folder.clone());
         namespace.index.write(move |txn| txn.set_policy(&folder, policy)).await?;
         let (peers, change) = (namespace.peers()?, namespace.index.committed().own);

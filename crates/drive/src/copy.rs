@@ -34,11 +34,14 @@ impl Drive {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             target => target.ok(),
         };
+        if !options.destination.holds(target.as_ref().map(Entry::etag).as_deref()) {
+            return Err(DriveError::Precondition(to.clone()));
+        }
+        let mut condition = if options.overwrite { options.destination } else { Condition::absent() };
         if target.as_ref().is_some_and(|target| target.is_folder() || source.is_folder()) {
-            self.remove(who, to, true, Condition::default()).await?;
+            self.remove(who, to, true, std::mem::replace(&mut condition, Condition::absent())).await?;
         }
         source.modified = options.modified.unwrap_or(source.modified);
-        let condition = if options.overwrite { Condition::default() } else { Condition::absent() };
         let entry = self.copy_entry(who, from.space, &source, to, condition).await?;
         if source.is_folder() && !options.shallow {
             self.copy_contents(who, from, to).await?;

@@ -14,6 +14,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::budget::Share;
 use crate::namespace::{Namespace, blocking};
 use crate::placement::Target;
 use crate::remote::Remote;
@@ -68,6 +69,7 @@ pub(crate) struct Chunks {
     body: Body,
     numbers: Range<u64>,
     feed: Option<Feed>,
+    share: Share,
     untried: VecDeque<(Target, Body)>,
     /// The copies that have failed since a chunk last came through.
     failed: Vec<(VolumeId, Body)>,
@@ -93,6 +95,7 @@ impl Chunks {
             body,
             numbers,
             feed: None,
+            share: Share::default(),
             untried,
             failed: Vec::new(),
             lookups: 0..2,
@@ -129,9 +132,15 @@ impl Chunks {
                 if !self.failed.contains(&(target.volume(), body)) {
                     self.failed.push((target.volume(), body));
                     let (path, numbers) = (self.path.clone(), self.numbers.clone());
+                    let is_long = numbers.end - numbers.start > 1;
+                    let mut window = |wide| self.share.window(if is_long { wide } else { 1 });
                     return Ok(match target {
-                        Target::Local(volume) => local_feed(volume, path, body, numbers),
-                        Target::Remote(remote) => remote_feed(remote, path, body, numbers),
+                        Target::Local(volume) => {
+                            local_feed(volume, path, body, numbers, window(LOCAL_WINDOW))
+                        }
+                        Target::Remote(remote) => {
+                            remote_feed(remote, path, body, numbers, window(REMOTE_WINDOW))
+                        }
                     });
                 }
             }
@@ -152,7 +161,7 @@ impl Chunks {
     }
 }
 
-fn local_feed(volume: Arc<Volume>, path: DrivePath, body: Body, numbers: Range<u64>) -> Feed {
+fn local_feed(volume: Arc<Volume>, path: DrivePath, body: Body, numbers: Range<u64>, window: usize) -> Feed {
     let state = Arc::new((volume, path, Mutex::new(None::<Reader>)));
     let read = move |number| {
         let state = state.clone();
@@ -162,10 +171,10 @@ fn local_feed(volume: Arc<Volume>, path: DrivePath, body: Body, numbers: Range<u
             open.insert(reader).chunk(number)
         })
     };
-    stream::iter(numbers).map(read).buffered(LOCAL_WINDOW).boxed()
+    stream::iter(numbers).map(read).buffered(window).boxed()
 }
 
-fn remote_feed(remote: Remote, path: DrivePath, body: Body, numbers: Range<u64>) -> Feed {
+fn remote_feed(remote: Remote, path: DrivePath, body: Body, numbers: Range<u64>, window: usize) -> Feed {
     let source = Arc::new((remote, path));
     let pages = Page::number_of(numbers.start)..=Page::number_of(numbers.end - 1);
     let fetch_page = move |number: u64| {
@@ -179,7 +188,7 @@ fn remote_feed(remote: Remote, path: DrivePath, body: Body, numbers: Range<u64>)
             Ok::<_, DriveError>(stream::iter(numbers).map(fetch))
         }
     };
-    stream::iter(pages).then(fetch_page).try_flatten().try_buffered(REMOTE_WINDOW).boxed()
+    stream::iter(pages).then(fetch_page).try_flatten().try_buffered(window).boxed()
 }
 
 async fn page(remote: &Remote, path: &DrivePath, body: Body, number: u64) -> Result<Page, DriveError> {

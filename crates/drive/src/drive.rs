@@ -156,7 +156,7 @@ impl Drive {
     }
 
     pub(crate) fn cluster(&self) -> Result<&Arc<Namespace>, DriveError> {
-        self.0.cluster.as_ref().ok_or(DriveError::NoCluster)
+        self.0.cluster.as_ref().ok_or(DriveError::ClusterDisabled)
     }
 
     pub(crate) fn cluster_as_admin(&self, who: &Principal) -> Result<&Arc<Namespace>, DriveError> {

@@ -125,6 +125,8 @@ pub struct MoveOptions {
     pub overwrite: bool,
     /// What must be at the source.
     pub condition: Condition,
+    /// What must be at the destination.
+    pub destination: Condition,
     /// A new date for the result; by default the source's.
     pub modified: Option<Time>,
     /// Copy a folder without what is in it. A rename ignores this.

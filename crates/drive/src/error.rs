@@ -81,6 +81,10 @@ pub enum DriveError {
     BadPolicy { copies: u8, write_copies: u8 },
     #[error("this node is in no cluster; run `covey create` or `covey join`")]
     NoCluster,
+    #[error("this node runs with --disable-cluster and has no cluster drive; restart it without")]
+    ClusterDisabled,
+    #[error("this node is leaving the cluster and takes no changes; use another node")]
+    Leaving,
     #[error("this node has not yet fetched the drive's index from another; check that one is running")]
     NotCaughtUp,
     #[error("the cluster has no volume that takes writes; add one with `covey volume add FOLDER`")]
@@ -118,6 +122,11 @@ pub enum DriveError {
         "{folder} holds the only copy of {count} file(s) or version(s); add another volume first, or force it"
     )]
     SoleCopies { folder: PathBuf, count: u64 },
+    #[error(
+        "node {node} holds the only reachable copy of {count} file(s) or version(s); run `covey leave` \
+         there to hand them over or, if the node is lost for good, remove it with --force"
+    )]
+    SoleCopiesOnNode { node: String, count: u64 },
     #[error("this node has too many transfers open, or has dropped this one; try again")]
     NoTransfer,
     #[error("cannot create {folder}: {cause}; check the data folder's disk and permissions")]
@@ -141,11 +150,11 @@ impl DriveError {
     pub fn kind(&self) -> ErrorKind {
         use DriveError as E;
         match self {
-            E::NotFound(_) | E::NoSuchVolume(_) => ErrorKind::NotFound,
+            E::NotFound(_) | E::NoSuchVolume(_) | E::ClusterDisabled => ErrorKind::NotFound,
             E::NoParent(_) => ErrorKind::NoParent,
             E::Exists(_) | E::VolumeExists(_) => ErrorKind::Exists,
             E::IsFolder(_) | E::IsFile(_) => ErrorKind::WrongType,
-            E::NotEmpty(_) | E::SoleCopies { .. } => ErrorKind::NotEmpty,
+            E::NotEmpty(_) | E::SoleCopies { .. } | E::SoleCopiesOnNode { .. } => ErrorKind::NotEmpty,
             E::Precondition(_) => ErrorKind::Precondition,
             E::Root | E::Overlap { .. } | E::NotAdmin | E::Volume(VolumeError::Symlink(_)) => {
                 ErrorKind::Forbidden
@@ -168,7 +177,7 @@ impl DriveError {
             E::Unconfirmed { .. } | E::NoCopy { .. } | E::BeingChecked(_) | E::NoTransfer => {
                 ErrorKind::Unavailable
             }
-            E::Peer(_) | E::Index(IndexError::Closed) => ErrorKind::Unavailable,
+            E::Leaving | E::Peer(_) | E::Index(IndexError::Closed) => ErrorKind::Unavailable,
             E::Volume(VolumeError::Missing(_) | VolumeError::Stopped) => ErrorKind::Unavailable,
             E::BadChunk(_) | E::DataFolder { .. } | E::Volume(_) | E::Index(_) | E::Membership(_) => {
                 ErrorKind::Internal

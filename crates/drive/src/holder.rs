@@ -42,7 +42,9 @@ pub(crate) fn serve(namespace: &Arc<Namespace>) -> Result<impl Future<Output = (
     })?;
     route(&holder, wire::PUT, framed, |holder, _, (put, chunk): (Put, _)| {
         let volume = holder.namespace.volume(put.volume)?;
-        done(stage_whole(&volume, &put.path, &put.body, put.modified, &chunk, ChunkHash::of(&chunk)))
+        let stage =
+            || stage_whole(&volume, &put.path, &put.body, put.modified, &chunk, ChunkHash::of(&chunk));
+        done(holder.namespace.stage_for_peer(put.body, stage))
     })?;
     route(&holder, wire::BEGIN, framed, |holder, from, (begin, _)| done(holder.begin(from, &begin)))?;
     let chunk = |call: &Call| Ok((call.query("session")?, call.query("chunk")?, call.body.clone()));
@@ -50,12 +52,13 @@ pub(crate) fn serve(namespace: &Arc<Namespace>) -> Result<impl Future<Output = (
         done(holder.session(from, session)?.write(number, &chunk, ChunkHash::of(&chunk)))
     })?;
     route(&holder, wire::COMMIT, framed, |holder, from, (commit, _): (Commit, _)| {
-        done(
-            holder
-                .close(from, commit.session)
-                .ok_or(DriveError::NoTransfer)?
-                .finish(&commit.body, commit.modified),
-        )
+        let stage = holder.close(from, commit.session).ok_or(DriveError::NoTransfer)?;
+        let staged =
+            holder.namespace.stage_for_peer(commit.body, || stage.finish(&commit.body, commit.modified));
+        if matches!(staged, Err(DriveError::Leaving | DriveError::NoCluster)) {
+            stage.discard();
+        }
+        done(staged)
     })?;
     route(&holder, wire::ABORT, framed, |holder, from, (abort, _)| done(holder.abort(from, &abort)))?;
     Ok(async move {
@@ -69,6 +72,7 @@ pub(crate) fn serve(namespace: &Arc<Namespace>) -> Result<impl Future<Output = (
 
 impl Holder {
     fn begin(&self, from: NodeId, begin: &Begin) -> Result<(), DriveError> {
+        self.namespace.check_open()?;
         if self.sessions.lock().len() >= MAX_SESSIONS {
             return Err(DriveError::NoTransfer);
         }
@@ -92,7 +96,10 @@ impl Holder {
     fn abort(&self, from: NodeId, abort: &Abort) -> Result<(), DriveError> {
         match abort {
             Abort::Session(session) => drop(self.close(from, *session).inspect(|stage| stage.discard())),
-            Abort::Staged(volume, body) => self.namespace.volume(*volume)?.unstage(body)?,
+            Abort::Staged(volume, body) => {
+                self.namespace.forget_staged(body);
+                self.namespace.volume(*volume)?.unstage(body)?;
+            }
         }
         Ok(())
     }

@@ -6,8 +6,10 @@
 
 mod admin;
 mod browse;
+mod budget;
 mod checksum;
 mod copy;
+mod departure;
 mod download;
 mod drive;
 mod edit;
@@ -32,6 +34,7 @@ pub use browse::{CopyHealth, CopyInfo};
 pub use checksum::{Algorithm, Checksum, ChecksumError};
 pub use covey_index::Policy;
 pub use covey_volume::ScanReport;
+pub use departure::Departure;
 pub use download::Download;
 pub use drive::{Drive, DriveConfig};
 pub use entry::{

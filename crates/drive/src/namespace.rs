@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::task::TaskTracker;
 
+use crate::departure::Gate;
 use crate::{DriveError, rename};
 
 /// How long a call waits for a node that has just started to hear what it missed. A node that knows
@@ -43,6 +44,7 @@ pub(crate) struct Namespace {
     pub(crate) peers: Option<Peers>,
     /// Work that must run to its end even if its caller goes away.
     pub(crate) tasks: TaskTracker,
+    pub(crate) gate: Gate,
     volumes: RwLock<Vec<Arc<Volume>>>,
     volumes_changed: Arc<Notify>,
 }
@@ -68,8 +70,8 @@ impl Namespace {
             leadership: Leadership::start(membership.clone(), timing),
             membership,
         });
-        let (volumes, volumes_changed) = Default::default();
-        Ok(Arc::new(Self { index, timing, peers, tasks: TaskTracker::new(), volumes, volumes_changed }))
+        let (gate, volumes, volumes_changed) = Default::default();
+        Ok(Arc::new(Self { index, timing, peers, tasks: TaskTracker::new(), gate, volumes, volumes_changed }))
     }
 
     pub(crate) async fn close(self: &Arc<Self>) {

@@ -39,11 +39,12 @@ impl Drive {
 }
 
 impl Rename {
-    async fn run(self, scope: Scope, options: MoveOptions) -> Result<Written, DriveError> {
+    async fn run(self, scope: Scope, mut options: MoveOptions) -> Result<Written, DriveError> {
         let (rename, terms) = (self.clone(), options.clone());
         let cleared = scope.read(move |scope, view| rename.check(scope, view, &terms)).await?;
         if cleared {
-            scope.clone().remove(self.to.clone(), true, Condition::default()).await?;
+            let condition = std::mem::replace(&mut options.destination, Condition::absent());
+            scope.clone().remove(self.to.clone(), true, condition).await?;
         }
         let rename = self.clone();
         let (written, next) = scope
@@ -78,6 +79,7 @@ impl Rename {
         scope.shown(view, &self.from)?;
         let (source, target) = (view.slot(&self.from)?, view.slot(&self.to)?);
         scope.check(&source, &options.condition)?;
+        scope.check(&target, &options.destination)?;
         if self.to.is_within(&self.from) || self.from.is_within(&self.to) {
             return Err(DriveError::Overlap { from: scope.outer(&self.from), to: scope.outer(&self.to) });
         }

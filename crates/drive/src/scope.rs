@@ -6,8 +6,8 @@ use std::sync::Arc;
 use covey_index::{Replace, Shown, Slot, Txn, Version, View};
 use covey_membership::Liveness;
 use covey_model::{DrivePath, NodeId, Principal, Space, Vpath};
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
 use crate::entry::etag;
 use crate::namespace::Namespace;
@@ -133,7 +133,8 @@ impl Scope {
             let reached = witnesses.len() + 1;
             return Err(DriveError::TooFewNodes { at: self.outer(path), needed, reached, cause: None });
         }
-        let value = self.namespace.tasks.spawn(change(self.clone())).await??;
+        let (turn, change) = (self.namespace.begin_change().await?, change(self.clone()));
+        let value = self.namespace.tasks.spawn(change.inspect(|_| drop(turn))).await??;
         self.confirm(path, &witnesses, others).await?;
         Ok(value)
     }
@@ -178,12 +179,15 @@ impl Scope {
         self.namespace.index.read(move |view| read(&scope, view)).await
     }
 
-    /// Changes the index with this scope at hand.
+    /// Changes the index with this scope at hand, unless the node is leaving.
     pub(crate) async fn write<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Self, &mut Txn<'_>) -> Result<T, DriveError> + Send + 'static,
     ) -> Result<T, DriveError> {
         let scope = self.clone();
-        self.namespace.index.write(move |txn| change(&scope, txn)).await
+        self.namespace
+            .index
+            .write(move |txn| scope.namespace.check_open().and_then(|()| change(&scope, txn)))
+            .await
     }
 }

@@ -108,12 +108,18 @@ impl SharedDrive {
 
     /// How many files and versions have a copy on `volume` and no sound one elsewhere.
     pub(crate) async fn count_sole_copies(&self, volume: VolumeId) -> Result<u64, DriveError> {
+        self.count_only_on(&[volume]).await
+    }
+
+    /// The same for several volumes that would go together.
+    pub(crate) async fn count_only_on(&self, volumes: &[VolumeId]) -> Result<u64, DriveError> {
         let roster = self.membership().roster();
         let counts = |other: VolumeId| {
-            other != volume && KnownVolume::find(&roster, other).is_some_and(|it| it.is_present())
+            !volumes.contains(&other) && KnownVolume::find(&roster, other).is_some_and(|it| it.is_present())
         };
-        let is_sole =
-            |it: &&Needed| it.copies.iter().any(|copy| copy.volume == volume) && !it.holders().any(counts);
+        let is_sole = |it: &&Needed| {
+            it.copies.iter().any(|copy| volumes.contains(&copy.volume)) && !it.holders().any(counts)
+        };
         let add =
             |sum, page: Vec<Needed>| std::future::ready(Ok(sum + page.iter().filter(is_sole).count() as u64));
         self.census().try_fold(0, add).await
@@ -122,6 +128,7 @@ impl SharedDrive {
     /// Copies a body onto one of this node's volumes, and returns once the index says that it is there.
     /// A copy that is cut short resumes where it stopped. Two for one body must not run at once.
     pub async fn copy_here(&self, file: Needed, volume: VolumeId) -> Result<(), DriveError> {
+        self.0.check_open()?;
         let Needed { path, body, modified, live, copies } = file;
         let (volume, at) = (self.0.volume(volume)?, Vpath::cluster(path.clone()));
         let (id, index) = (volume.id(), &self.0.index);
@@ -152,7 +159,9 @@ impl SharedDrive {
         }
         window.drain().await?;
         blocking(move || stage.finish(&body, modified)).await?;
-        Ok(volume.accept(path, body).await?)
+        volume.accept(path, body).await?;
+        // A peer that is handing over must not count on a copy that this node's own hand-over has missed.
+        self.0.check_open()
     }
 }
 

@@ -8,6 +8,7 @@ use covey_volume::{Stage, Volume, VolumeError};
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
 
+use crate::budget::Share;
 use crate::namespace::blocking;
 use crate::placement::Target;
 use crate::wire::{self, Abort, Begin, Commit, Put, Session};
@@ -18,7 +19,7 @@ const WINDOW: usize = 4;
 
 /// Runs a blocking task for each chunk, or a request, a few at a time.
 #[derive(Default)]
-pub(crate) struct Window(JoinSet<Result<(), DriveError>>);
+pub(crate) struct Window(JoinSet<Result<(), DriveError>>, Share);
 
 impl Window {
     pub(crate) async fn write(
@@ -29,12 +30,18 @@ impl Window {
         hash: ChunkHash,
     ) -> Result<(), DriveError> {
         let stage = stage.clone();
-        self.shrink_to(WINDOW - 1).await?.spawn_blocking(move || Ok(stage.write(number, &chunk, hash)?));
+        self.make_room(number).await?.spawn_blocking(move || Ok(stage.write(number, &chunk, hash)?));
         Ok(())
     }
 
     pub(crate) async fn drain(&mut self) -> Result<(), DriveError> {
         self.shrink_to(0).await.map(drop)
+    }
+
+    async fn make_room(&mut self, number: u64) -> Result<&mut JoinSet<Result<(), DriveError>>, DriveError> {
+        // A file of one chunk takes nothing from the budget.
+        let window = self.1.window(if number == 0 { 1 } else { WINDOW });
+        self.shrink_to(window - 1).await
     }
 
     async fn shrink_to(&mut self, length: usize) -> Result<&mut JoinSet<Result<(), DriveError>>, DriveError> {
@@ -82,7 +89,7 @@ impl Sink {
             (Some(Opened::Local(stage)), _) => self.window.write(stage, number, chunk, hash).await,
             (&Some(Opened::Remote(session)), Target::Remote(remote)) => {
                 let send = async move { remote.send_chunk(session, number, chunk).await };
-                self.window.shrink_to(WINDOW - 1).await?.spawn(send);
+                self.window.make_room(number).await?.spawn(send);
                 Ok(())
             }
             _ => Err(DriveError::NoTransfer),

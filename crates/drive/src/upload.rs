@@ -52,6 +52,7 @@ impl Drive {
         options: WriteOptions,
     ) -> Result<Upload, DriveError> {
         let scope = self.scope(who, at.space).await?;
+        scope.namespace.check_open()?;
         if at.path.is_root() {
             return Err(DriveError::IsFolder(at.clone()));
         }

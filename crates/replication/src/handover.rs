@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt};
 
 use crate::wire::{self, Task};
 
-/// Writes can keep arriving during a round; a node that is still busy after these many is not leaving yet.
+/// Peers' changes can keep arriving during a round; a node that is still busy after these many is not leaving yet.
 const ROUNDS: usize = 5;
 
 /// Why a node cannot leave safely.
@@ -27,9 +27,7 @@ pub enum HandOverError {
         reason: String,
     },
     /// No peer has all of this node's changes.
-    #[error(
-        "no other node has all of this node's changes yet; stop writing here and bring one online, or leave by force"
-    )]
+    #[error("no other node has all of this node's changes yet; bring one online, or leave by force")]
     Unsent,
     /// The index could not be read.
     #[error(transparent)]

@@ -61,8 +61,8 @@ pub(super) async fn capabilities(mut call: Call) -> Answer {
 }
 
 pub(super) async fn remove_node(mut call: Call) -> Answer {
-    let node = Params::of(&mut call).await?.require("id")?.parse()?;
-    call.node.membership()?.remove(&node).await?;
+    let params = Params::of(&mut call).await?;
+    call.node.remove(&params.require("id")?.parse()?, params.flag("force")?.unwrap_or(false)).await?;
     ok()
 }
 

@@ -91,7 +91,7 @@ async fn without_clustering_only_the_user_drive_is_there() {
         assert_eq!(node.admin(line).send().await.status, 404, "{line}");
     }
     assert_eq!(node.v1("GET /status").refusal().await, "404 cluster_disabled");
-    assert_eq!(node.v1("PUT /files/content?path=/a").refusal().await, "503 unavailable");
+    assert_eq!(node.v1("PUT /files/content?path=/a").refusal().await, "404 cluster_disabled");
     node.put("user:/a", "mine").await;
     assert_eq!(node.get("user:/a").await, "mine");
 }

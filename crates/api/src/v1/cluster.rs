@@ -77,7 +77,8 @@ pub(super) async fn nodes(call: Call) -> Result<Json<Vec<wire::Node>>, ApiError>
 }
 
 pub(super) async fn remove_node(call: Call) -> Result<NoContent, ApiError> {
-    call.node.membership()?.remove(&call.id.parse()?).await?;
+    let wire::ForceQuery { force } = call.query()?;
+    call.node.remove(&call.id.parse()?, force).await?;
     Ok(NoContent)
 }
 

@@ -27,7 +27,7 @@ pub(super) async fn change_volume(mut call: Call) -> Result<NoContent, ApiError>
 }
 
 pub(super) async fn remove_volume(call: Call) -> Result<NoContent, ApiError> {
-    let wire::RemoveVolumeQuery { force } = call.query()?;
+    let wire::ForceQuery { force } = call.query()?;
     call.node.drive.remove_volume(&call.who, call.id.parse()?, force).await?;
     Ok(NoContent)
 }

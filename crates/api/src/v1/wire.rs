@@ -316,9 +316,9 @@ pub struct ChangeVolume {
     pub read_only: bool,
 }
 
-/// `DELETE /volumes/{id}`, for a volume of the node that answers. Its files stay on disk.
+/// `DELETE /nodes/{id}`, and `/volumes/{id}` for a volume of the node that answers. Its files stay on disk.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RemoveVolumeQuery {
+pub struct ForceQuery {
     /// Go ahead even if it holds a file's only copy.
     #[serde(default)]
     pub force: bool,

@@ -37,6 +37,9 @@ enum Action {
     Remove {
         /// Its name or id
         node: String,
+        /// Remove it even if it has the only copy of some files
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -52,9 +55,9 @@ impl Node {
                 client.tell(call.json(&wire::SetState { state: state.clone() })).await?;
                 out.result(&json!({ "node": id, "state": state }), format_args!("Set {name} to {state}."))
             }
-            Action::Remove { node } => {
+            Action::Remove { node, force } => {
                 let wire::Node { id, name, .. } = pick(nodes, &node)?;
-                client.tell(Call::delete("/nodes").segment(&id)).await?;
+                client.tell(Call::delete("/nodes").segment(&id).query(&wire::ForceQuery { force })).await?;
                 out.result(&json!({ "removed": id }), format_args!("Removed {name} from the cluster."))
             }
         }

@@ -61,7 +61,7 @@ impl Volume {
             Action::Add { folder, name } => add(&folder, name, client, out).await,
             Action::Remove { volume, force } => {
                 let wire::Volume { id, folder, .. } = pick(&volume, client).await?;
-                let call = Call::delete("/volumes").segment(id).query(&wire::RemoveVolumeQuery { force });
+                let call = Call::delete("/volumes").segment(id).query(&wire::ForceQuery { force });
                 client.tell(call).await?;
                 out.result(
                     &json!({ "removed": id }),

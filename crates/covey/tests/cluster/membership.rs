@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::harness::{Node, cluster, tree, until, until_online, until_safe};
+use crate::harness::{Node, PASSWORD, Request, cluster, tree, until, until_online, until_safe};
 
 fn copy_folder(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-Rp").args([from, to]).status().unwrap().success());
@@ -145,6 +147,61 @@ fn leaving_hands_over_sole_copies_and_keeps_the_files() {
     b.cli(&["create", "Shed"]).ok();
     assert_eq!(b.status().cluster.unwrap().name, "Shed");
     until("the file is on the new drive", || b.get("/only").is_some());
+}
+
+#[test]
+fn leaving_loses_no_write_that_was_acknowledged_meanwhile() {
+    let a = Node::new("a").started();
+    let b = Node::new("b").join(&a);
+    let gateway = Node::new("c").without_volume().join(&a);
+    until_online(&[&a, &b, &gateway]);
+    b.cli(&["policy", "set", "/", "--copies=1"]).ok();
+    a.cli(&["node", "state", "a", "maintenance"]).ok();
+    let (left, written) = (AtomicBool::new(false), Mutex::new(Vec::new()));
+    std::thread::scope(|threads| {
+        for (writer, port) in [b.port(), b.port(), gateway.port(), gateway.port()].into_iter().enumerate() {
+            let (left, written) = (&left, &written);
+            threads.spawn(move || {
+                for number in (0..5000).take_while(|_| !left.load(Ordering::Relaxed)) {
+                    let path = format!("/{writer}-{number}");
+                    let put = Request::new(port, "PUT", &format!("/webdav/cluster{path}"));
+                    match put.login("admin", PASSWORD).body(path.clone()).send().status {
+                        201 => written.lock().unwrap().push(path),
+                        status => assert_eq!(status, 503),
+                    }
+                }
+            });
+        }
+        until("writes are flowing", || written.lock().unwrap().len() > 20);
+        let outcome = b.cli(&["leave"]);
+        left.store(true, Ordering::Relaxed);
+        outcome.ok();
+    });
+    for path in written.into_inner().unwrap() {
+        until(&format!("{path} can be read"), || a.get(&path).is_some_and(|bytes| bytes == path.as_bytes()));
+    }
+}
+
+#[test]
+fn only_copies_hold_back_a_leave_and_a_removal() {
+    let a = Node::new("a").without_volume().started();
+    let mut b = Node::new("b").join(&a);
+    b.put("/only", "copy");
+    b.cli(&["leave"]).fails(4, "only copy");
+    b.put("/still", "writable");
+    until("a knows of the files", || a.get("/still").is_some());
+    b.kill();
+    a.cli(&["node", "remove", "b"]).fails(4, "--force");
+    assert_eq!(members(&a), 2);
+    a.cli(&["node", "remove", "b", "--force"]).ok();
+    assert_eq!(members(&a), 1);
+}
+
+#[test]
+fn a_join_leaves_no_complaint_in_the_founders_log() {
+    let [mut a, _b] = cluster();
+    let log = a.end(rustix::process::Signal::TERM).stderr;
+    assert!(log.contains("a node joined") && !log.contains("wrong cluster"), "{log}");
 }
 
 #[test]

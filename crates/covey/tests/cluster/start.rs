@@ -100,7 +100,8 @@ fn without_the_cluster_only_private_folders_are_served() {
     assert_eq!(Request::new(node.port(), "GET", "/cluster/acn/hello").send().status, 404);
     let drives = node.request("PROPFIND", "/webdav/").header("Depth", 1).send().ok().text();
     assert!(drives.contains("/webdav/user/") && !drives.contains("cluster"), "{drives}");
-    assert!(node.dav("PUT", "/note").send().status >= 400);
+    assert_eq!(node.dav("PUT", "/note").send().status, 404);
+    assert_eq!(node.dav("PROPFIND", "/").header("Depth", 1).send().status, 404);
     node.cli(&["token"]).fails(6, "--disable-cluster");
 
     node.args.clear();

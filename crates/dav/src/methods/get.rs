@@ -77,11 +77,12 @@ async fn without_content(call: &Call<'_>, entry: &Entry, etag: &str) -> Result<O
     Ok(Some(reply))
 }
 
+/// Only the very date will do, since a file can be replaced by one with an older date.
 fn is_cached(call: &Call<'_>, entry: &Entry, etag: &str) -> bool {
     match call.if_none_match() {
         None => headers::text(call.headers, IF_MODIFIED_SINCE)
             .and_then(date::parse_http)
-            .is_some_and(|since| entry.modified.seconds() <= since.seconds()),
+            .is_some_and(|since| entry.modified.seconds() == since.seconds()),
         if_none_match => !Condition { if_match: None, if_none_match }.holds(Some(etag)),
     }
 }

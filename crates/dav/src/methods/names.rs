@@ -45,7 +45,7 @@ pub(crate) async fn delete(call: &Call<'_>) -> Result<Reply, DavError> {
 
 pub(crate) async fn copy(call: &Call<'_>) -> Result<Reply, DavError> {
     let (from, to) = ends(call)?;
-    let options = MoveOptions { shallow: !headers::is_deep(call.headers)?, ..options(call).await? };
+    let options = MoveOptions { shallow: !headers::is_deep(call.headers)?, ..options(call, &to).await? };
     let _change = call.begin(&to, Reach::Tree)?;
     let copied = call.drive.copy(call.who, from, &to, options).await;
     arrived(call, &to, copied)
@@ -53,7 +53,7 @@ pub(crate) async fn copy(call: &Call<'_>) -> Result<Reply, DavError> {
 
 pub(crate) async fn rename(call: &Call<'_>) -> Result<Reply, DavError> {
     let (from, to) = ends(call)?;
-    let options = options(call).await?;
+    let options = options(call, &to).await?;
     let _changes = (call.begin(from, Reach::Tree)?, call.begin(&to, Reach::Tree)?);
     let moved = call.drive.rename(call.who, from, &to, options).await;
     let reply = arrived(call, &to, moved)?;
@@ -71,11 +71,13 @@ fn ends<'a>(call: &'a Call<'_>) -> Result<(&'a Vpath, Vpath), DavError> {
     Ok((from, to))
 }
 
-async fn options(call: &Call<'_>) -> Result<MoveOptions, DavError> {
+async fn options(call: &Call<'_>, to: &Vpath) -> Result<MoveOptions, DavError> {
+    let (condition, destination) = call.conditions(Some(to)).await?;
     Ok(MoveOptions {
         overwrite: headers::overwrite(call.headers)?,
         modified: headers::modified(call.headers)?,
-        condition: call.condition().await?,
+        condition,
+        destination,
         shallow: false,
     })
 }

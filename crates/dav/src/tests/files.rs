@@ -35,7 +35,7 @@ async fn reads_honour_ranges_and_conditions() {
     assert_eq!((part.status, part.text.as_str(), part.header("content-range")), (206, "234", "bytes 2-4/10"));
     let beyond = session.send("GET", "a", &[("range", "bytes=10-")], "").await;
     assert_eq!((beyond.status, beyond.header("content-range")), (416, "bytes */10"));
-    let cases: [(Headers<'_>, u16); 9] = [
+    let cases: [(Headers<'_>, u16); 11] = [
         (&[range, ("if-range", "\"other\"")], 200),
         (&[range, ("if-range", then)], 206),
         (&[range, ("if-range", before)], 200),
@@ -45,6 +45,8 @@ async fn reads_honour_ranges_and_conditions() {
         (&[("if-match", "\"other\"")], 412),
         (&[("if-unmodified-since", before)], 412),
         (&[("if-unmodified-since", then)], 200),
+        (&[("if-modified-since", "Fri, 01 Jan 2100 00:00:00 GMT")], 200),
+        (&[("if-unmodified-since", "Fri, 01 Jan 2100 00:00:00 GMT")], 412),
     ];
     for (headers, status) in cases {
         assert_eq!(session.status("GET", "a", headers).await, status, "{headers:?}");

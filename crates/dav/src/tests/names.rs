@@ -66,3 +66,20 @@ async fn windows_reaches_a_name_that_it_cannot_hold() {
     assert_eq!(listing.hrefs()[1], "/webdav/user/a%EF%80%BAb");
     assert_eq!(session.send("GET", listing.hrefs()[1], &[WINDOWS], "").await.text, "a:b");
 }
+
+#[tokio::test]
+async fn a_tag_on_the_destination_guards_it() {
+    for method in ["MOVE", "COPY"] {
+        let session = Session::new().await;
+        session.make(&["a", "b", "c", "p/"]).await;
+        for (from, name) in [("a", "b"), ("c", "p")] {
+            let (to, old) = (format!("/webdav/user/{name}"), session.get(name).await);
+            for (tag, status) in [("\"other\"", 412), (old.header("etag"), 204)] {
+                assert_eq!(session.get(name).await.text, old.text);
+                let headers = [("destination", to.as_str()), ("if", &format!("<{to}> ([{tag}])"))];
+                assert_eq!(session.status(method, from, &headers).await, status, "{method} {name}");
+            }
+            assert_eq!(session.get(name).await.text, from);
+        }
+    }
+}

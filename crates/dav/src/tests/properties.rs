@@ -110,3 +110,14 @@ async fn xml_past_a_limit_is_refused_by_name() {
         assert!(answer.status == status && answer.text.contains(cause), "{answer:?}");
     }
 }
+
+#[tokio::test]
+async fn a_body_that_would_swell_when_written_out_is_refused() {
+    let session = Session::new().await;
+    session.make(&["a"]).await;
+    let swelling = format!("<p xmlns:n='u:{}'>{}</p>", "x".repeat(500), "<n:a/>".repeat(2000));
+    let lock = format!("<lockinfo xmlns='DAV:'>{swelling}</lockinfo>");
+    for (method, body) in [("PROPPATCH", set(&swelling)), ("LOCK", lock)] {
+        assert_eq!(session.send(method, "a", &[], &body).await.status, 413, "{method}");
+    }
+}

@@ -12,6 +12,8 @@ use super::{Binding, Element, MAX_DEPTH, MAX_NAME_BYTES, Name, Node, XmlError, i
 
 const MAX_ELEMENTS: usize = 4096;
 const MAX_ATTRIBUTES: usize = 64;
+/// A namespace or language is sent once, but may be written out again for every name that has it.
+const MAX_INHERITED_BYTES: usize = 512 << 10;
 
 const XML_NAMESPACE: &str = "http://www.w3.org/XML/1998/namespace";
 const XMLNS_NAMESPACE: &str = "http://www.w3.org/2000/xmlns/";
@@ -75,6 +77,7 @@ struct Tree {
     open: Vec<Element>,
     finished: Option<Element>,
     elements: usize,
+    inherited_bytes: usize,
 }
 
 impl Tree {
@@ -88,6 +91,12 @@ impl Tree {
             return Err(XmlError::TooMany(MAX_ELEMENTS, "elements"));
         }
         let element = self.element(tag)?;
+        let names = element.attributes.iter().map(|(name, _)| name).chain([&element.name]);
+        self.inherited_bytes += names.map(|name| name.namespace.len()).sum::<usize>();
+        self.inherited_bytes += element.language.as_deref().map_or(0, str::len);
+        if self.inherited_bytes > MAX_INHERITED_BYTES {
+            return Err(XmlError::TooMany(MAX_INHERITED_BYTES, "bytes of namespaces, counting each use"));
+        }
         self.open.push(element);
         Ok(())
     }
