@@ -5,6 +5,7 @@
 //! skips what is equal and continues what is partial.
 
 mod batch;
+mod claims;
 mod error;
 mod get;
 mod local;

@@ -1,16 +1,18 @@
 //! Running a transfer's files a few at a time, and telling the user how it goes.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use covey_model::Vpath;
+use covey_model::{Digest, Vpath};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 use tokio::task::JoinSet;
 
+use super::claims::Claims;
 use super::{FileError, Options};
 use crate::client::Client;
 use crate::commands::Tally;
@@ -33,6 +35,7 @@ pub(super) struct Job {
     /// Whether equal sizes and dates prove nothing.
     pub(super) checksum: bool,
     pub(super) meter: Meter,
+    pub(super) claims: Claims,
 }
 
 pub(super) enum Outcome {
@@ -64,6 +67,10 @@ pub(super) struct Batch {
     bar: ProgressBar,
     running: JoinSet<(Pair, Result<Outcome, FileError>)>,
     measuring: JoinSet<()>,
+    /// Names a pair's destination, where two sources may lead to one.
+    destination: Option<fn(&Pair) -> Digest>,
+    destinations: HashSet<Digest>,
+    claims: Claims,
     tally: Tally,
     copied: u64,
     equal: u64,
@@ -88,6 +95,9 @@ impl Batch {
             bar,
             running,
             measuring,
+            destination: None,
+            destinations: HashSet::new(),
+            claims: Claims::default(),
             tally: Tally::new(out),
             copied: 0,
             equal: 0,
@@ -105,11 +115,19 @@ impl Batch {
         }
     }
 
+    /// From now on, a file with the same `destination` as an earlier one is reported and not copied.
+    pub(super) fn refuse_repeats(&mut self, destination: fn(&Pair) -> Digest) {
+        self.destination = Some(destination);
+    }
+
     /// Starts on a file as soon as there is room for it.
     pub(super) async fn start<F>(&mut self, pair: Pair, copy: impl FnOnce(Job) -> F) -> Result<(), Error>
     where
         F: Future<Output = Result<Outcome, FileError>> + Send + 'static,
     {
+        if self.destination.is_some_and(|destination| !self.destinations.insert(destination(&pair))) {
+            return self.check::<()>(Err(Error::local(&pair.local, FileError::SameName))).map(drop);
+        }
         while self.running.len() >= self.options.jobs.into() {
             self.collect_one().await?;
         }
@@ -119,6 +137,7 @@ impl Batch {
             remote: pair.remote.clone(),
             checksum: self.options.checksum,
             meter: Meter { bar: self.bar.clone(), shown: Arc::default() },
+            claims: self.claims.clone(),
         });
         self.running.spawn(async { (pair, copying.await) });
         Ok(())

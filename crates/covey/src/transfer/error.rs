@@ -24,7 +24,9 @@ pub(crate) enum FileError {
     Special,
     #[error("the name is not UTF-8; rename it")]
     NotUtf8,
-    #[error("another source has the same name, and one would replace the other")]
+    #[error(
+        "another source has the same name, or one that the destination takes for the same, and one would replace the other"
+    )]
     SameName,
     #[error(
         "is on this machine, but the last path is the destination on the drive; add one, such as cluster:/"
@@ -42,6 +44,8 @@ pub(crate) enum FileError {
     Itself,
     #[error("changed while it was being copied; run the command again")]
     Changed,
+    #[error("appeared or changed here during the download and was kept; run the command again to replace it")]
+    TargetChanged,
     #[error("another `covey get` is fetching this file")]
     Busy,
     #[error("the bytes that arrived do not have the file's SHA-256; run the command again")]
@@ -57,7 +61,7 @@ impl FileError {
             Self::Client(error) | Self::Unwritable(error) => error.exit(),
             Self::Path(_) | Self::Symlink | Self::Special | Self::NotUtf8 | Self::Itself => Exit::Invalid,
             Self::SameName | Self::IsFolder | Self::NotEmpty | Self::Changed | Self::Busy => Exit::Conflict,
-            Self::FolderInTheWay | Self::FileInTheWay => Exit::Conflict,
+            Self::FolderInTheWay | Self::FileInTheWay | Self::TargetChanged => Exit::Conflict,
             Self::LooksLocal => Exit::Invalid,
             Self::Garbled | Self::Outside => Exit::Failed,
         }

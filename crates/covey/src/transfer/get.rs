@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use clap::Args;
 use covey_api::wire::Entry;
-use covey_model::{DrivePath, Vpath};
+use covey_model::{Digest, DrivePath, Vpath};
 use indicatif::ProgressBar;
 
 use super::batch::{Batch, Pair};
@@ -38,6 +38,9 @@ impl Get {
         for (source, written) in sources.iter().zip(written) {
             let Some(mut found) = batch.check(client.find(source).await)? else { continue };
             let is_alone = sources.len() == 1 && found.only().is_some();
+            if !is_alone {
+                batch.refuse_repeats(|pair| Digest::of(pair.local.as_os_str().as_encoded_bytes()));
+            }
             while let Some(entry) = found.next().await? {
                 // The user's own word names the copy wherever there is one.
                 let remote = if is_alone { source.clone() } else { source.with_path(entry.path.clone()) };

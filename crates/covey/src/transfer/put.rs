@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use covey_api::wire::Entry;
-use covey_model::Vpath;
+use covey_model::{Digest, Vpath};
 use indicatif::ProgressBar;
 use tokio::fs::{self, DirEntry, ReadDir};
 
@@ -37,7 +37,14 @@ impl Put {
             means_inside: sources.len() > 1 || written.ends_with('/'),
             path,
         };
+        // After `covey put ~/Photos/*` the last folder would be the destination, and not be copied.
+        if !destination.is_folder && fs::metadata(written).await.is_ok_and(|found| found.is_dir()) {
+            return Err(Error::local(Path::new(written), FileError::LooksLocal));
+        }
         let mut batch = Batch::new(client, self.options, out);
+        if sources.len() > 1 {
+            batch.refuse_repeats(|pair| Digest::of(pair.remote.path.as_str().as_bytes()));
+        }
         batch.measure(|bar| measure(sources.to_vec(), bar));
         let (mut place, mut taken) = (destination.path.clone(), HashSet::new());
         for source in sources {

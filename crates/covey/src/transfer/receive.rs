@@ -3,7 +3,7 @@
 //! Bytes go to a part file beside the target, which takes its place only once it is whole, checked
 //! and on disk. The next run continues a part file that an interrupted one left.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, Metadata, Permissions, TryLockError};
 use std::io::{self, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 
 use super::FileError;
 use super::batch::{Job, Outcome};
+use super::claims::{self, Claims};
 use super::local;
 use crate::client::{ClientError, Download};
 use crate::process::blocking;
@@ -26,7 +27,10 @@ const QUEUED_READS: usize = 4;
 
 pub(super) async fn receive(job: Job, entry: Entry) -> Result<Outcome, FileError> {
     let (target, wanted, checksum) = (job.local.clone(), entry.clone(), job.checksum);
-    let Some(mut part) = blocking(move || Part::open_unless_equal(target, &wanted, checksum)).await? else {
+    let claims = job.claims.clone();
+    let Some(mut part) =
+        blocking(move || Part::open_unless_equal(target, &wanted, checksum, &claims)).await?
+    else {
         job.meter.reach(entry.size);
         return Ok(Outcome::Equal);
     };
@@ -40,7 +44,7 @@ pub(super) async fn receive(job: Job, entry: Entry) -> Result<Outcome, FileError
         }
         if Some(local::digest(part.hasher.clone())) == entry.sha256 {
             let size = entry.size;
-            blocking(move || part.publish(&entry)).await?;
+            blocking(move || part.publish(&entry, &job.claims)).await?;
             return Ok(Outcome::Copied { size, resumed });
         }
         // What an earlier run left may be the start of another version.
@@ -82,27 +86,30 @@ struct Part {
     file: File,
     path: PathBuf,
     target: PathBuf,
+    /// What was at the target when the download began.
+    before: Option<Metadata>,
     hasher: Sha256,
     length: u64,
 }
 
 impl Part {
-    fn open_unless_equal(target: PathBuf, wanted: &Entry, checksum: bool) -> Result<Option<Self>, FileError> {
-        let permissions = match fs::symlink_metadata(&target) {
-            Ok(found) => {
-                local::expect_file(found.file_type())?;
-                if is_equal(&target, &found, wanted, checksum)? {
-                    return Ok(None);
-                }
-                Some(found.permissions())
+    fn open_unless_equal(
+        target: PathBuf,
+        wanted: &Entry,
+        checksum: bool,
+        claims: &Claims,
+    ) -> Result<Option<Self>, FileError> {
+        let before = claims.take(&target)?;
+        if let Some(found) = &before {
+            local::expect_file(found.file_type())?;
+            if is_equal(&target, found, wanted, checksum)? {
+                return Ok(None);
             }
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
-            Err(cause) => return Err(cause.into()),
-        };
-        Self::open(target, permissions, wanted.size).map(Some)
+        }
+        Self::open(target, before, wanted.size).map(Some)
     }
 
-    fn open(target: PathBuf, permissions: Option<Permissions>, size: u64) -> Result<Self, FileError> {
+    fn open(target: PathBuf, before: Option<Metadata>, size: u64) -> Result<Self, FileError> {
         // The target's own name may already be as long as a name can be.
         let name = Digest::of(target.file_name().unwrap_or_default().as_bytes());
         let path = target.with_file_name(format!(".covey-{name:.16}.part"));
@@ -111,13 +118,17 @@ impl Part {
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Err(FileError::Busy);
         }
-        if let Some(permissions) = permissions {
+        // The lock's last holder may have given this very file its final name meanwhile.
+        if claims::look(&path)?.as_ref().map(claims::inode) != Some(claims::inode(&file.metadata()?)) {
+            return Err(FileError::Busy);
+        }
+        if let Some(permissions) = before.as_ref().map(Metadata::permissions) {
             // A private file stays private. The owner must be able to open the part again to resume.
             let _unsupported =
                 file.set_permissions(Permissions::from_mode(permissions.mode() & 0o777 | 0o600));
         }
         let (hasher, length) = local::hash(&file)?;
-        let mut part = Self { file, path, target, hasher, length };
+        let mut part = Self { file, path, target, before, hasher, length };
         if length > size {
             part.empty()?;
         }
@@ -144,15 +155,19 @@ impl Part {
     }
 
     /// The sync comes first, or a power cut could leave zeros under a size and date that the next run trusts.
-    fn publish(self, entry: &Entry) -> io::Result<()> {
+    fn publish(self, entry: &Entry, claims: &Claims) -> Result<(), FileError> {
         self.file.set_modified(entry.modified.into())?;
         self.file.sync_all()?;
-        fs::rename(&self.path, &self.target)
+        let published = claims.replace(&self.path, &self.target, self.before.as_ref());
+        if matches!(published, Err(FileError::SameName)) {
+            let _only_litter = fs::remove_file(&self.path);
+        }
+        published
     }
 }
 
 /// Whether the target has the wanted bytes. If only its date differs, that is put right.
-fn is_equal(target: &Path, found: &fs::Metadata, wanted: &Entry, checksum: bool) -> io::Result<bool> {
+fn is_equal(target: &Path, found: &Metadata, wanted: &Entry, checksum: bool) -> io::Result<bool> {
     let (size, modified) = local::size_and_date(found)?;
     if size != wanted.size || (modified == wanted.modified && !checksum) {
         return Ok(size == wanted.size);

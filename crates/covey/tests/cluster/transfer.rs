@@ -275,3 +275,21 @@ fn get_believes_neither_the_names_nor_the_bytes_of_a_node() {
         assert_eq!(tree(laptop.path("")), [].into());
     }
 }
+
+#[test]
+fn the_contents_of_several_folders_merge_but_replace_nothing() {
+    let node = Node::new("a").started();
+    for name in ["x/sub/same", "x/sub/one", "y/sub/same", "y/sub/two"] {
+        write(node.path(name), name);
+    }
+    let [x, y, down] = ["x", "y", "down"].map(|name| node.path(name).display().to_string());
+    node.cli(&["put", &format!("{x}/"), &format!("{y}/"), "/merged"]).fails(7, "same name");
+    assert_eq!(node.cli(&["ls", "/merged/sub"]).ok(), "one\nsame\ntwo\n");
+    assert_eq!(node.get("/merged/sub/same").unwrap(), b"x/sub/same");
+
+    node.cli(&["put", &x, &y]).fails(2, "is on this machine");
+    node.cli(&["put", &x, &y, "/"]).ok();
+    node.cli(&["get", "/x/", "/y/", &down]).fails(7, "same name");
+    assert_eq!(fs::read_dir(node.path("down/sub")).unwrap().count(), 3);
+    assert_eq!(fs::read(node.path("down/sub/same")).unwrap(), b"x/sub/same");
+}
