@@ -5,7 +5,7 @@ use std::fs;
 
 use covey_model::{Digest, Time};
 
-use crate::harness::{Node, Relay, cluster, noise, tree, until, until_online, until_safe};
+use crate::harness::{Node, Relay, cluster, noise, tree, until, until_online, until_safe, write};
 
 const MIB: usize = 1 << 20;
 
@@ -251,4 +251,71 @@ fn a_read_carries_on_from_another_copy_and_the_bad_one_is_mended() {
     until("the copy is mended", || fs::read(&file).is_ok_and(|now| now == bytes));
     let set_aside = tree(a.volume().join(".covey/damaged"));
     assert_eq!(set_aside.values().map(|(digest, _)| *digest).collect::<Vec<_>>(), [Digest::of(&rotten)]);
+}
+
+#[test]
+fn a_damaged_last_copy_is_kept_and_reported_through_a_rename() {
+    let [node] = cluster();
+    let mut bytes = noise(1, 2 * MIB);
+    node.put("/film", &bytes);
+    let file = node.volume().join("film");
+    let date = file.metadata().unwrap().modified().unwrap();
+    bytes[MIB + 9] ^= 1;
+    fs::write(&file, &bytes).unwrap();
+    fs::File::open(&file).unwrap().set_modified(date).unwrap();
+    assert_eq!(node.get("/film"), None);
+    until("the damage is known", || node.stat("/film").copies[0].health == "damaged");
+
+    node.dav("MOVE", "/film").header("Destination", "/webdav/cluster/movie").send().ok();
+    until("the file has moved", || fs::read(node.volume().join("movie")).is_ok_and(|now| now == bytes));
+    assert_eq!(node.stat("/movie").copies[0].health, "damaged");
+    assert!(node.dav("GET", "/movie").header("Range", "bytes=0-99").send().ok().body == bytes[..100]);
+}
+
+#[test]
+fn a_policy_follows_its_folder() {
+    let [node] = cluster();
+    node.cli(&["mkdir", "-p", "/old/vital"]).ok();
+    node.cli(&["policy", "set", "/old/vital", "--copies=3"]).ok();
+    node.cli(&["mv", "/old", "/new"]).ok();
+    assert_eq!(node.stat("/new/vital").policy.unwrap().copies, 3);
+}
+
+#[test]
+fn a_restored_index_waits_for_a_peer_before_it_believes_its_volume() {
+    let [mut a, mut b] = cluster();
+    b.stop();
+    let backup =
+        std::process::Command::new("cp").arg("-a").arg(b.data.join("index")).arg(b.path("backup")).status();
+    assert!(backup.unwrap().success());
+    b.start();
+    a.put("/regretted", "written after the backup");
+    until("b has it", || a.stat("/regretted").copies.len() == 2);
+    b.stop();
+    a.dav("DELETE", "/regretted").send().ok();
+    a.stop();
+    fs::remove_dir_all(b.data.join("index")).unwrap();
+    fs::rename(b.path("backup"), b.data.join("index")).unwrap();
+
+    b.start();
+    until("b has given up on a", || b.state_of(&a).as_deref() == Some("offline"));
+    assert!(!b.status().index.unwrap().caught_up);
+    a.start();
+    until("the leftover has left b's disk", || tree(b.volume()).is_empty());
+    until_safe(&[&a, &b]);
+    assert_eq!(a.dav("GET", "/regretted").send().status, 404);
+}
+
+#[test]
+fn a_mirror_with_decomposed_names_joins_without_twins() {
+    let [a] = cluster();
+    a.dav("MKCOL", "/\u{e9}t\u{e9}").send().ok();
+    a.put("/\u{e9}t\u{e9}/\u{e9}.jpg", "on both");
+    let b = Node::new("b");
+    write(b.volume().join("e\u{301}te\u{301}/e\u{301}.jpg"), "on both");
+    let b = b.join(&a);
+    b.cli(&["volume", "rescan"]).ok();
+    until_safe(&[&a, &b]);
+    assert_eq!(tree(b.volume()).into_keys().collect::<Vec<_>>(), ["e\u{301}te\u{301}/e\u{301}.jpg"]);
+    assert_eq!(a.status().index.map(|index| (index.folders, index.files)), Some((1, 1)));
 }
