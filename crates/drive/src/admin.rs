@@ -80,7 +80,7 @@ impl Drive {
         if copies > MAX_COPIES || !(1..=copies).contains(&write_copies) {
             return Err(DriveError::BadPolicy { copies, write_copies });
         }
-        let policy = Policy { copies, write_copies };
+        let policy = Policy { copies, write_copies, sites: old.sites.min(copies) };
         self.store_policy(folder, Some(policy)).await.map(|()| policy)
     }
 

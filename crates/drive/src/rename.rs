@@ -55,9 +55,7 @@ impl Rename {
                 let replaced = cleared || target.exists();
                 scope.keep_parent(txn, &rename.from)?;
                 let conflict = source.conflict && rename.from.name() == rename.to.name();
-                if source.body.is_none() {
-                    txn.move_policies(&rename.from, &rename.to)?;
-                }
+                txn.move_policies(&rename.from, &rename.to)?;
                 let moved =
                     Version { modified: options.modified.unwrap_or(source.modified), conflict, ..source };
                 txn.put(target, &moved, Replace::Shown)?;

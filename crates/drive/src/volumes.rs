@@ -1,10 +1,11 @@
 //! Adding, listing and removing volumes. Which ones a node has is in its own signed member record.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use covey_membership::{Liveness, Member, Roster, VolumeRecord};
 use covey_model::{DrivePath, NodeId, Principal, Time, VolumeId};
-use covey_volume::{Marker, ScanReport, Volume};
+use covey_volume::{Marker, Os, ScanReport, Volume};
 
 use crate::folders::{Layout, resolved};
 use crate::namespace::blocking;
@@ -155,7 +156,7 @@ impl Drive {
         for record in &records {
             let (id, folder, index) = (record.id, PathBuf::from(&record.folder), namespace.index.clone());
             // Until such an index has caught up, what the volume has since been given would pass for new.
-            if blocking(move || Volume::is_ahead_of(id, &folder, &index)).await? {
+            if blocking(move || Volume::is_ahead_of(Arc::new(Os), id, &folder, &index)).await? {
                 namespace
                     .index
                     .write(|txn| {

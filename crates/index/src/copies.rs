@@ -21,6 +21,8 @@ const STAND_INS: usize = 64;
 pub enum CopyState {
     /// Durable and checked.
     Held,
+    /// Readable, but about to be dropped as surplus. It does not count and never vouches.
+    Leaving,
     /// On the volume, but some of its bytes are wrong.
     Damaged,
     /// No longer on the volume. A state that a later release added reads as this: it does not vouch.

@@ -53,8 +53,11 @@ pub struct Head {
     pub conflicts: u64,
     /// Paths with a conflict that is not yet resolved.
     pub contested: u64,
+    /// Grows whenever a version that could be restored becomes a tombstone.
+    pub expiries: u64,
     pub(crate) log_bytes: u64,
-    pub(crate) policy_changes: u64,
+    /// Grows whenever a policy or a setting changes.
+    pub(crate) rule_changes: u64,
 }
 
 impl Head {

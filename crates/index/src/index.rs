@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use crate::row::{Dot, Stamp};
 use crate::store::{Clock, connect};
-use crate::{Head, IndexError, Policies, Store, Txn, View};
+use crate::{Head, IndexError, Policies, Settings, Store, Txn, View};
 
 /// Changes that may wait for the writer, and the most that share one commit.
 const QUEUE: usize = 256;
@@ -37,6 +37,8 @@ pub struct Committed {
     pub own: Dot,
     /// Every policy that is set.
     pub policies: Arc<Policies>,
+    /// Every setting.
+    pub settings: Arc<Settings>,
 }
 
 /// A handle on an open index. Cheap to clone.
@@ -44,42 +46,67 @@ pub struct Committed {
 pub struct Index(Arc<Shared>);
 
 struct Shared {
+    committed: watch::Receiver<Committed>,
+    clock: Clock,
+    engine: Engine,
+}
+
+enum Engine {
+    Threads(Threads),
+    InPlace(Box<InPlace>),
+}
+
+struct Threads {
     path: PathBuf,
     jobs: mpsc::Sender<Job>,
     writer: Mutex<Option<JoinHandle<()>>>,
-    committed: watch::Receiver<Committed>,
-    clock: Clock,
     idle_readers: Mutex<Vec<Connection>>,
     reading: Arc<Semaphore>,
+}
+
+struct InPlace {
+    store: Mutex<Store>,
+    announce: watch::Sender<Committed>,
+    now: Box<dyn Fn() -> Option<Time> + Send + Sync>,
 }
 
 impl Index {
     /// Shares a store whose database is the file at `path`. This blocks.
     pub fn start(store: Store, path: &Path) -> Result<Self, IndexError> {
-        let (clock, policies) = (store.author.clock.clone(), Arc::new(store.view().policies()?));
-        let (announce, committed) =
-            watch::channel(Committed { head: store.head(), own: store.author.last, policies });
+        let (clock, (announce, committed)) = (store.author.clock.clone(), announcements(&store)?);
         let (jobs, queue) = mpsc::channel(QUEUE);
         let writer = std::thread::Builder::new()
             .name("index".to_owned())
             .spawn(move || commit_in_groups(store, queue, &announce))
             .map_err(|cause| IndexError::Thread(cause.into()))?;
-        Ok(Self(Arc::new(Shared {
+        let engine = Engine::Threads(Threads {
             path: path.to_owned(),
             jobs,
             writer: Mutex::new(Some(writer)),
-            committed,
-            clock,
             idle_readers: Mutex::default(),
             reading: Arc::new(Semaphore::new(READERS)),
-        })))
+        });
+        Ok(Self(Arc::new(Shared { committed, clock, engine })))
+    }
+
+    /// An index with no threads: every call is carried out and committed at once. `now` is asked before
+    /// each change, and gives none once the machine is dead.
+    pub fn in_place(
+        store: Store,
+        now: impl Fn() -> Option<Time> + Send + Sync + 'static,
+    ) -> Result<Self, IndexError> {
+        let (clock, (announce, committed)) = (store.author.clock.clone(), announcements(&store)?);
+        let engine =
+            Engine::InPlace(Box::new(InPlace { store: Mutex::new(store), announce, now: Box::new(now) }));
+        Ok(Self(Arc::new(Shared { committed, clock, engine })))
     }
 
     /// Commits what is queued, then closes the database. This blocks.
     pub fn close(&self) {
-        if let Some(writer) = self.0.writer.lock().take() {
-            self.0.idle_readers.lock().clear();
-            if self.0.jobs.blocking_send(Job::Close).is_err() | writer.join().is_err() {
+        let Engine::Threads(threads) = &self.0.engine else { return };
+        if let Some(writer) = threads.writer.lock().take() {
+            threads.idle_readers.lock().clear();
+            if threads.jobs.blocking_send(Job::Close).is_err() | writer.join().is_err() {
                 tracing::error!("the index's writer had stopped before it was closed");
             }
         }
@@ -97,7 +124,10 @@ impl Index {
 
     /// A stamp that this process has not used before.
     pub fn tick(&self) -> Stamp {
-        self.0.clock.tick(Time::now())
+        self.0.clock.tick(match &self.0.engine {
+            Engine::Threads(_) => Time::now(),
+            Engine::InPlace(it) => (it.now)().unwrap_or_default(),
+        })
     }
 
     /// Reads the index off the runtime.
@@ -109,7 +139,11 @@ impl Index {
         T: Send + 'static,
         E: From<IndexError> + Send + 'static,
     {
-        let turn = self.0.reading.clone().acquire_owned().await.map_err(|_| IndexError::Closed)?;
+        let threads = match &self.0.engine {
+            Engine::Threads(threads) => threads,
+            Engine::InPlace(it) => return read(it.store.lock().view()),
+        };
+        let turn = threads.reading.clone().acquire_owned().await.map_err(|_| IndexError::Closed)?;
         let index = self.clone();
         let reading = tokio::task::spawn_blocking(move || {
             let _turn = turn;
@@ -123,13 +157,20 @@ impl Index {
         &self,
         read: impl FnOnce(View<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let idle = self.0.idle_readers.lock().pop();
-        let db = idle.map_or_else(|| connect(&self.0.path, READER_CACHE_KIB), Ok)?;
+        let threads = match &self.0.engine {
+            Engine::Threads(threads) => threads,
+            Engine::InPlace(it) => return read(it.store.lock().view()),
+        };
+        let idle = threads.idle_readers.lock().pop();
+        let db = idle.map_or_else(|| connect(&threads.path, READER_CACHE_KIB), Ok)?;
         let run = |sql| db.prepare_cached(sql).and_then(|mut it| it.execute([])).map_err(IndexError::from);
         run("BEGIN")?;
         let outcome = read(View(&db));
         if run("ROLLBACK").is_ok() {
-            self.0.idle_readers.lock().push(db);
+            let mut idle = threads.idle_readers.lock();
+            if idle.len() < 2 * READERS {
+                idle.push(db);
+            }
         }
         outcome
     }
@@ -144,8 +185,12 @@ impl Index {
         T: Send + 'static,
         E: From<IndexError> + Send + 'static,
     {
+        let threads = match &self.0.engine {
+            Engine::Threads(threads) => threads,
+            Engine::InPlace(it) => return it.write(change),
+        };
         let (job, answer) = job(change);
-        self.0.jobs.send(job).await.map_err(|_| IndexError::Closed)?;
+        threads.jobs.send(job).await.map_err(|_| IndexError::Closed)?;
         answer.await.map_err(|_| IndexError::Closed)?
     }
 
@@ -158,10 +203,37 @@ impl Index {
         T: Send + 'static,
         E: From<IndexError> + Send + 'static,
     {
+        let threads = match &self.0.engine {
+            Engine::Threads(threads) => threads,
+            Engine::InPlace(it) => return it.write(change),
+        };
         let (job, answer) = job(change);
-        self.0.jobs.blocking_send(job).map_err(|_| IndexError::Closed)?;
+        threads.jobs.blocking_send(job).map_err(|_| IndexError::Closed)?;
         answer.blocking_recv().map_err(|_| IndexError::Closed)?
     }
+}
+
+impl InPlace {
+    fn write<T, E: From<IndexError>>(
+        &self,
+        change: impl FnOnce(&mut Txn<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (now, mut store) = ((self.now)().ok_or(IndexError::Closed)?, self.store.lock());
+        let (outcome, commit) = (store.change(now, change), store.commit());
+        self.announce.send_if_modified(|committed| refresh(committed, &store));
+        outcome.and_then(|value| Ok(commit.map(|()| value)?))
+    }
+}
+
+fn announcements(
+    store: &Store,
+) -> Result<(watch::Sender<Committed>, watch::Receiver<Committed>), IndexError> {
+    let (policies, settings) = rules(store)?;
+    Ok(watch::channel(Committed { head: store.head(), own: store.author.last, policies, settings }))
+}
+
+fn rules(store: &Store) -> Result<(Arc<Policies>, Arc<Settings>), IndexError> {
+    Ok((Arc::new(store.view().policies()?), Arc::new(store.view().settings()?)))
 }
 
 fn job<T, E>(
@@ -200,10 +272,10 @@ fn commit_in_groups(mut store: Store, mut queue: mpsc::Receiver<Job>, announce: 
 
 fn refresh(committed: &mut Committed, store: &Store) -> bool {
     let (head, own) = (store.head(), store.author.last);
-    if head.policy_changes != committed.head.policy_changes {
-        match store.view().policies() {
-            Ok(policies) => committed.policies = Arc::new(policies),
-            Err(error) => tracing::error!(%error, "cannot read the changed policies"),
+    if head.rule_changes != committed.head.rule_changes {
+        match rules(store) {
+            Ok(rules) => (committed.policies, committed.settings) = rules,
+            Err(error) => tracing::error!(%error, "cannot read the changed policies and settings"),
         }
     }
     (std::mem::replace(&mut committed.head, head), std::mem::replace(&mut committed.own, own)) != (head, own)

@@ -19,12 +19,14 @@ pub struct Policy {
     pub copies: u8,
     /// How many nodes must have a write before it is answered.
     pub write_copies: u8,
+    /// Over how many sites the copies are spread at least.
+    pub sites: u8,
 }
 
 impl Policy {
     /// The rule where none is set, given how many nodes have a volume.
     pub fn default_for(nodes_with_volumes: usize) -> Self {
-        Self { copies: if nodes_with_volumes > 1 { 2 } else { 1 }, write_copies: 1 }
+        Self { copies: if nodes_with_volumes > 1 { 2 } else { 1 }, write_copies: 1, sites: 1 }
     }
 }
 
@@ -62,7 +64,7 @@ impl Txn<'_> {
         self.set_latest(Kind::POLICY, folder.as_str().into(), &policy)
     }
 
-    /// Lets the policies in and below a folder follow it to its new name.
+    /// Lets the policies at and below a path follow it to its new name.
     pub fn move_policies(&mut self, from: &DrivePath, to: &DrivePath) -> Result<(), IndexError> {
         for (folder, (_, policy)) in self.policies()?.0.iter().filter(|(folder, _)| folder.is_within(from)) {
             if let Ok(renamed) = folder.rebase(from, to) {

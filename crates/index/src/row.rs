@@ -40,6 +40,8 @@ impl Kind {
     pub const COPY: Self = Self(3);
     /// A folder's number of copies.
     pub const POLICY: Self = Self(4);
+    /// A cluster-wide setting.
+    pub const SETTING: Self = Self(5);
 }
 
 /// The unit of replication.

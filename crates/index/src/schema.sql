@@ -20,10 +20,12 @@ CREATE INDEX entries_in_conflict ON entries (conflict, parent, name) WHERE confl
 CREATE TABLE rows (
     kind      INTEGER NOT NULL,
     key       BLOB NOT NULL,
-    kept_born INTEGER, -- of the body that a history row keeps
+    past_born INTEGER, -- of the body that a history row names
+    kept_born INTEGER, -- the same, while it can be restored
     state     BLOB NOT NULL,
     PRIMARY KEY (kind, key)
 ) WITHOUT ROWID;
+CREATE INDEX rows_by_past_born ON rows (past_born) WHERE past_born IS NOT NULL;
 CREATE INDEX rows_by_kept_born ON rows (kept_born) WHERE kept_born IS NOT NULL;
 
 -- Recent changes by every writer, oldest first.

@@ -182,17 +182,17 @@ impl View<'_> {
 }
 
 impl Txn<'_> {
-    /// Brings the files and their history into another cluster. Policies stay behind, so that they
-    /// cannot override that cluster's, and so does the log that holds them.
+    /// Brings the files and their history into another cluster. Policies and settings stay behind, so that
+    /// they cannot override that cluster's, and so does the log that holds them.
     pub fn carry_into(&mut self, cluster: ClusterId) -> Result<(), IndexError> {
-        let sql = "DELETE FROM rows WHERE kind = ?1 RETURNING kind, key, state";
+        let sql = "DELETE FROM rows WHERE kind IN (?1, ?2) RETURNING kind, key, state";
         let read = |row: &rusqlite::Row<'_>| {
             Ok(Some(Row { kind: Kind(row.get(0)?), key: row.get(1)?, state: decode(blob(row, 2)?)? }))
         };
-        for row in collect(self.db(), sql, [Kind::POLICY.0], read)? {
+        for row in collect(self.db(), sql, [Kind::POLICY.0, Kind::SETTING.0], read)? {
             self.head.digest.toggle(row.kind, &row.key, &crate::codec::pack(&row.state));
         }
-        self.head.policy_changes += 1;
+        self.head.rule_changes += 1;
         (self.head.cluster, self.head.filled) = (Some(cluster), false);
         self.trim_log(0)
     }
@@ -201,8 +201,7 @@ impl Txn<'_> {
     pub fn clear(&mut self) -> Result<(), IndexError> {
         self.db()
             .execute_batch("DELETE FROM entries; DELETE FROM rows; DELETE FROM log; DELETE FROM writers;")?;
-        self.head =
-            Head { seq: self.head.seq, policy_changes: self.head.policy_changes + 1, ..Head::default() };
+        self.head = Head { seq: self.head.seq, rule_changes: self.head.rule_changes + 1, ..Head::default() };
         self.author.start_afresh();
         Ok(())
     }

@@ -130,7 +130,7 @@ fn a_write_that_saw_another_wins_whatever_the_clocks_say() {
     let (mut a, mut b) = (Node::new(1), Node::new(2));
     b.now = Time::from_seconds(0);
     a.write("/x", Some("first"));
-    a.change(|txn| txn.set_policy(&path("/"), Some(Policy { copies: 3, write_copies: 1 })));
+    a.change(|txn| txn.set_policy(&path("/"), Some(Policy { copies: 3, write_copies: 1, sites: 1 })));
     b.pull(&a);
     b.write("/x", Some("second"));
     b.change(|txn| txn.set_policy(&path("/"), None));

@@ -113,14 +113,17 @@ impl Txn<'_> {
                 return Ok(());
             }
             self.head.digest.toggle(kind, key, &pack(&old));
+            self.head.expiries +=
+                u64::from(births(kind, &old).1.is_some() && births(kind, &state).1.is_none());
         }
         let packed = pack(&state);
         self.head.digest.toggle(kind, key, &packed);
-        let sql = "INSERT OR REPLACE INTO rows (kind, key, kept_born, state) VALUES (?1, ?2, ?3, ?4)";
-        self.db().prepare_cached(sql)?.execute(params![kind.0, key, kept_born(kind, &state), packed])?;
+        let (past_born, kept_born) = births(kind, &state);
+        let sql = "INSERT OR REPLACE INTO rows (kind, key, past_born, kept_born, state) VALUES (?1, ?2, ?3, ?4, ?5)";
+        self.db().prepare_cached(sql)?.execute(params![kind.0, key, past_born, kept_born, packed])?;
         match (kind, copies::parse_key(key)) {
             (Kind::COPY, Some((born, _))) => self.feed_entries_born(born)?,
-            (Kind::POLICY, _) => self.head.policy_changes += 1,
+            (Kind::POLICY | Kind::SETTING, _) => self.head.rule_changes += 1,
             _ => {}
         }
         Ok(())
@@ -198,8 +201,10 @@ fn packed_state(slot: &Slot) -> Vec<u8> {
     pack(&State::Causal(slot.causal.clone()))
 }
 
-fn kept_born(kind: Kind, state: &State) -> Option<i64> {
-    let (Kind::PAST, State::Latest(value)) = (kind, state) else { return None };
-    let past = decode::<Past>(&value.payload).ok().filter(|past| past.kept)?;
-    Some(past.version.body?.born)
+/// The birth of the body that a history row names, and the same again if the row keeps it.
+fn births(kind: Kind, state: &State) -> (Option<i64>, Option<i64>) {
+    let (Kind::PAST, State::Latest(value)) = (kind, state) else { return (None, None) };
+    let Ok(past) = decode::<Past>(&value.payload) else { return (None, None) };
+    let born = past.version.body.map(|body| body.born);
+    (born, born.filter(|_| past.kept))
 }

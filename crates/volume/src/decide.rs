@@ -9,27 +9,37 @@ use serde::{Deserialize, Serialize};
 
 /// What a file looks like from outside. While this stays the same, nobody has edited it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stat {
-    pub(crate) size: u64,
-    pub(crate) modified: Time,
+pub struct Stat {
+    /// Its length.
+    pub size: u64,
+    /// Its date.
+    pub modified: Time,
 }
 
 /// A file at one moment. The extra fields are too fickle to store, but tell whether it is still the
 /// very file that was hashed a moment ago.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Seen {
-    pub(crate) stat: Stat,
-    pub(crate) inode: u64,
-    pub(crate) changed: Time,
+pub struct Seen {
+    /// Its size and date.
+    pub stat: Stat,
+    /// Its number on its file system.
+    pub inode: u64,
+    /// When anything about it last changed.
+    pub changed: Time,
 }
 
 /// What is at a path on the disk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Found {
+pub enum Found {
+    /// Nothing.
     Nothing,
+    /// A plain file.
     File(Seen),
+    /// A folder, with its date.
     Folder(Time),
+    /// A symbolic link.
     Symlink,
+    /// A device, pipe or socket.
     Special,
 }
 

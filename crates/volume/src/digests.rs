@@ -3,16 +3,16 @@
 //! They are checked against the root whenever they are read, and can be computed again from the file,
 //! so they are never synced and losing them costs only time.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use covey_model::{CHUNK_BYTES, ChunkHash, ChunkTree, Content, ContentHasher, PAGE_CHUNKS};
 
+use crate::File;
+use crate::VolumeError;
 use crate::disk::{self, Disk, STAGING};
 use crate::error::About;
-use crate::{VolumeError, os};
 
 const HASH: usize = 32;
 
@@ -79,7 +79,7 @@ fn chunks_of_page(content: &Content, number: u64) -> Range<u64> {
 }
 
 fn read_hashes(file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
-    os::read_at(file, range.start * HASH as u64, (range.end - range.start) as usize * HASH)
+    file.read_at(range.start * HASH as u64, (range.end - range.start) as usize * HASH)
 }
 
 /// Digests on their way into the store, in a staging file. They may come in any order.
@@ -92,12 +92,13 @@ impl Draft {
     pub(crate) fn open(disk: &mut Disk, stem: &str) -> Result<Self, VolumeError> {
         let name = format!("{stem}.digests.part");
         let place = disk::own(STAGING).join(&name);
-        let file = disk.make_dir(&disk::own(STAGING))?.open_draft(&name).about(disk.folder(), &place)?;
+        let file =
+            disk.make_dir(&disk::own(STAGING))?.open_draft(name.as_ref()).about(disk.folder(), &place)?;
         Ok(Self { file, place })
     }
 
     pub(crate) fn set(&self, chunk: u64, hash: ChunkHash) -> io::Result<()> {
-        os::write_at(&self.file, chunk * HASH as u64, &hash.0)
+        self.file.write_at(chunk * HASH as u64, &hash.0)
     }
 
     pub(crate) fn get(&self, chunk: u64) -> io::Result<Option<ChunkHash>> {
@@ -116,7 +117,7 @@ impl Draft {
         if root != content.root {
             return Err(VolumeError::Incomplete(disk.folder().to_path_buf()));
         }
-        os::write_at(&self.file, count * HASH as u64, &pages).about(disk.folder(), &self.place)?;
+        self.file.write_at(count * HASH as u64, &pages).about(disk.folder(), &self.place)?;
         disk.rename_over(&self.place, &disk::digests(content.sha256))
     }
 }
@@ -127,15 +128,15 @@ pub(crate) fn hash_file(
     disk: &mut Disk,
     mut progress: impl FnMut(u64) -> Result<(), VolumeError>,
 ) -> Result<Content, VolumeError> {
-    let size = file.metadata().about(disk.folder(), "")?.len();
-    let draft =
-        (size > CHUNK_BYTES as u64).then(|| Draft::open(disk, &crate::stage::scratch_name())).transpose()?;
+    let size = file.size().about(disk.folder(), "")?;
+    let stem = (size > CHUNK_BYTES as u64).then(|| crate::stage::scratch_name(disk));
+    let draft = stem.map(|stem| Draft::open(disk, &stem)).transpose()?;
     let mut hash = || {
         let mut hasher = ContentHasher::default();
         for (number, offset) in (0..size).step_by(CHUNK_BYTES).enumerate() {
             let length = (size - offset).min(CHUNK_BYTES as u64);
             let unreadable = |cause| VolumeError::Unreadable { folder: disk.folder().to_path_buf(), cause };
-            let hash = hasher.push(&os::read_at(file, offset, length as usize).map_err(unreadable)?);
+            let hash = hasher.push(&file.read_at(offset, length as usize).map_err(unreadable)?);
             draft
                 .iter()
                 .try_for_each(|draft| draft.set(number as u64, hash).about(disk.folder(), &draft.place))?;
@@ -162,13 +163,14 @@ mod tests {
     fn a_page_of_a_huge_file_is_checked_without_the_others() {
         let chunk = |number: u64| number.to_be_bytes();
         let count = 2 * PAGE_CHUNKS as u64 + 3;
-        let (mut tree, stored) = (ChunkTree::default(), tempfile::tempfile().unwrap());
+        let mut tree = ChunkTree::default();
+        let stored: File = Box::new(crate::os::OsFile(tempfile::tempfile().unwrap()));
         for number in 0..count {
             tree.push(ChunkHash::of(&chunk(number)));
-            os::write_at(&stored, number * 32, &ChunkHash::of(&chunk(number)).0).unwrap();
+            stored.write_at(number * 32, &ChunkHash::of(&chunk(number)).0).unwrap();
         }
         let (root, pages) = tree.finish();
-        os::write_at(&stored, count * 32, &pages).unwrap();
+        stored.write_at(count * 32, &pages).unwrap();
         let content = Content { size: count * CHUNK_BYTES as u64 - 1, sha256: Digest([0; 32]), root };
 
         let last = Page::read(&stored, content, 2).unwrap();
@@ -178,7 +180,7 @@ mod tests {
         assert!(last.verify(2, &chunk(count - 1)).is_none());
         assert!(Page::check(content, 1, last.proof().to_vec()).is_none());
         assert!(Page::read(&stored, content, u64::MAX).is_none());
-        os::write_at(&stored, 40, b"rot").unwrap();
+        stored.write_at(40, b"rot").unwrap();
         assert!(Page::read(&stored, content, 0).is_none() && Page::read(&stored, content, 1).is_some());
     }
 }

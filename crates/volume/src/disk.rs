@@ -14,16 +14,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use covey_model::{Body, Digest, RESERVED_NAME, Time, VolumeId};
 
+use crate::File;
 use crate::decide::Found;
 use crate::error::About;
-use crate::os::{self, Dir};
+use crate::{Dir, Machine};
 use crate::{Marker, VolumeError};
 
 pub(crate) const STAGING: &str = "staging";
@@ -34,6 +34,12 @@ const CURSOR: &str = "cursor";
 
 pub(crate) fn body_name(body: &Body) -> String {
     format!("{}-{:016x}", body.content.sha256, body.born)
+}
+
+/// The digest and birth in a name that [`body_name`] made.
+pub(crate) fn parse_body_name(name: &str) -> Option<(Digest, i64)> {
+    let (sha256, born) = name.split_once('-')?;
+    Some((sha256.parse().ok()?, u64::from_str_radix(born, 16).ok()?.cast_signed()))
 }
 
 pub(crate) fn own(area: &str) -> PathBuf {
@@ -62,26 +68,49 @@ pub(crate) fn fanned_out(area: &str, name: &str) -> PathBuf {
     own(area).join(name.get(..2).unwrap_or("00")).join(name)
 }
 
+/// Where a volume should be.
+pub(crate) struct Site {
+    pub(crate) machine: Arc<dyn Machine>,
+    pub(crate) folder: Arc<Path>,
+    pub(crate) volume: VolumeId,
+    /// Tells this run's scratch files from those that a dead one left.
+    pub(crate) run: u64,
+}
+
+impl Site {
+    pub(crate) fn new(machine: Arc<dyn Machine>, folder: &Path, volume: VolumeId) -> Arc<Self> {
+        Arc::new(Self { run: machine.random(), machine, folder: folder.into(), volume })
+    }
+}
+
 /// Paths given to it are relative to the volume's folder.
 pub(crate) struct Disk {
+    pub(crate) site: Arc<Site>,
     folder: Arc<Path>,
-    root: Arc<Dir>,
+    root: Arc<dyn Dir>,
     /// The folder used last, which is most often the next one too.
-    recent: (PathBuf, Arc<Dir>),
-    unsynced: BTreeMap<PathBuf, Arc<Dir>>,
+    recent: (PathBuf, Arc<dyn Dir>),
+    unsynced: BTreeMap<PathBuf, Arc<dyn Dir>>,
 }
 
 impl Disk {
-    pub(crate) fn open(folder: &Arc<Path>, volume: VolumeId) -> Result<Self, VolumeError> {
+    pub(crate) fn open(site: &Arc<Site>) -> Result<Self, VolumeError> {
+        let (folder, volume) = (&site.folder, site.volume);
         let open = || {
-            let root = Dir::open(folder)?;
-            let own = root.child(RESERVED_NAME)?;
-            Ok((Marker::read_in(&own)?, Arc::new(root), Arc::new(own)))
+            let root = site.machine.open(folder)?;
+            let own = root.child(RESERVED_NAME.as_ref())?;
+            Ok((Marker::read_in(&*own)?, root, own))
         };
         match open() {
             Ok((marker, root, own)) if marker.volume == volume && marker.format == Marker::FORMAT => {
                 let recent = (RESERVED_NAME.into(), own);
-                Ok(Self { folder: folder.clone(), root, recent, unsynced: BTreeMap::new() })
+                Ok(Self {
+                    site: site.clone(),
+                    folder: folder.clone(),
+                    root,
+                    recent,
+                    unsynced: BTreeMap::new(),
+                })
             }
             Err::<_, io::Error>(cause) if !is_absence(&cause) => Err(cause).about(folder, RESERVED_NAME),
             _ => Err(VolumeError::Missing(folder.to_path_buf())),
@@ -97,7 +126,7 @@ impl Disk {
     }
 
     /// Opens the folder at `path`, if it is a folder all the way.
-    pub(crate) fn find_dir(&mut self, path: &Path) -> Result<Option<Arc<Dir>>, VolumeError> {
+    pub(crate) fn find_dir(&mut self, path: &Path) -> Result<Option<Arc<dyn Dir>>, VolumeError> {
         match self.descend(path, false) {
             Err(VolumeError::Symlink(_) | VolumeError::Obstructed(_)) => Ok(None),
             Err(VolumeError::Io { cause, .. }) if is_absence(&cause) => Ok(None),
@@ -106,7 +135,7 @@ impl Disk {
     }
 
     /// Opens the folder at `path`, and makes what is missing of it.
-    pub(crate) fn make_dir(&mut self, path: &Path) -> Result<Arc<Dir>, VolumeError> {
+    pub(crate) fn make_dir(&mut self, path: &Path) -> Result<Arc<dyn Dir>, VolumeError> {
         self.descend(path, true)
     }
 
@@ -118,7 +147,7 @@ impl Disk {
         }
     }
 
-    fn descend(&mut self, path: &Path, make: bool) -> Result<Arc<Dir>, VolumeError> {
+    fn descend(&mut self, path: &Path, make: bool) -> Result<Arc<dyn Dir>, VolumeError> {
         let (mut at, mut dir) = if path.starts_with(&self.recent.0) {
             self.recent.clone()
         } else {
@@ -127,15 +156,15 @@ impl Disk {
         for name in path.iter().skip(at.iter().count()) {
             let mut child = dir.child(name);
             if make && child.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
-                child = dir.make_child(name).and_then(|_| dir.child(name));
+                child = dir.make_child(name).and_then(|()| dir.child(name));
                 self.unsynced.insert(at.clone(), dir.clone());
             }
             at.push(name);
-            dir = Arc::new(child.or_else(|cause| match dir.look(name) {
+            dir = child.or_else(|cause| match dir.look(name) {
                 Ok(Found::Symlink) => Err(VolumeError::Symlink(self.folder.join(&at))),
                 Ok(Found::File(_) | Found::Special) => Err(VolumeError::Obstructed(self.folder.join(&at))),
                 _ => Err(cause).about(&self.folder, &at),
-            })?);
+            })?;
         }
         self.recent = (at, dir.clone());
         Ok(dir)
@@ -154,28 +183,28 @@ impl Disk {
     /// Sets a file's date, durably.
     pub(crate) fn set_date(&mut self, path: &Path, modified: Time) -> Result<(), VolumeError> {
         let file = self.open_file(path)?;
-        file.set_modified(modified.into()).and_then(|()| file.sync_all()).about(&self.folder, path)
+        file.set_modified(modified).and_then(|()| file.sync()).about(&self.folder, path)
     }
 
     /// Moves a file to where there is nothing.
     pub(crate) fn rename(&mut self, from: &Path, to: &Path) -> Result<(), VolumeError> {
-        self.move_by(Dir::rename, from, to)
+        self.move_by(|dir, name, to, new_name| dir.rename(name, to, new_name), from, to)
     }
 
     /// Moves a file onto one of Covey's own.
     pub(crate) fn rename_over(&mut self, from: &Path, to: &Path) -> Result<(), VolumeError> {
-        self.move_by(Dir::rename_over, from, to)
+        self.move_by(|dir, name, to, new_name| dir.rename_over(name, to, new_name), from, to)
     }
 
     fn move_by(
         &mut self,
-        rename: fn(&Dir, &OsStr, &Dir, &OsStr) -> io::Result<()>,
+        rename: fn(&dyn Dir, &OsStr, &dyn Dir, &OsStr) -> io::Result<()>,
         from: &Path,
         to: &Path,
     ) -> Result<(), VolumeError> {
         let ((old_parent, old_name), (new_parent, new_name)) = (split(from), split(to));
         let (source, target) = (self.descend(old_parent, false)?, self.make_dir(new_parent)?);
-        rename(&source, old_name, &target, new_name).about(&self.folder, to)?;
+        rename(&*source, old_name, &*target, new_name).about(&self.folder, to)?;
         self.unsynced.extend([(old_parent.to_owned(), source), (new_parent.to_owned(), target)]);
         Ok(())
     }
@@ -185,6 +214,15 @@ impl Disk {
         assert!(path.starts_with(RESERVED_NAME), "only Covey's own files are ever removed");
         let (parent, name) = split(path);
         self.find_dir(parent)?.map_or(Ok(()), |dir| dir.remove_file(name).about(&self.folder, path))
+    }
+
+    /// Removes a copy, for good once the disk is synced.
+    pub(crate) fn destroy(&mut self, path: &Path) -> Result<(), VolumeError> {
+        let (parent, name) = split(path);
+        let Some(dir) = self.find_dir(parent)? else { return Ok(()) };
+        dir.remove_file(name).about(&self.folder, path)?;
+        self.unsynced.insert(parent.to_owned(), dir);
+        Ok(())
     }
 
     /// Removes a folder if it is empty, and says whether it did.
@@ -204,12 +242,12 @@ impl Disk {
     pub(crate) fn note_cursor(&mut self, cursor: i64) {
         let Ok(Some(own)) = self.find_dir(Path::new(RESERVED_NAME)) else { return };
         _ = own
-            .open_draft(CURSOR)
-            .and_then(|file| os::write_at(&file, 0, format!("{cursor:020}\n").as_bytes()));
+            .open_draft(CURSOR.as_ref())
+            .and_then(|file| file.write_at(0, format!("{cursor:020}\n").as_bytes()));
     }
 
     pub(crate) fn noted_cursor(&mut self) -> Option<i64> {
-        let text = os::read_at(&self.open_file(&own(CURSOR)).ok()?, 0, 20).ok()?;
+        let text = self.open_file(&own(CURSOR)).ok()?.read_at(0, 20).ok()?;
         str::from_utf8(&text).ok()?.parse().ok()
     }
 

@@ -1,13 +1,11 @@
 //! The one thread that moves files on a volume. It follows the index's feed and serves requests, in
 //! passes, and leaves all that is slow to the scanner. It ends when it is told to stop.
 
-use std::fs::File;
-use std::sync::Arc;
-
 use covey_index::View;
 use covey_model::{Body, DrivePath};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::File;
 use crate::VolumeError;
 use crate::decide::Seen;
 use crate::disk::Disk;
@@ -30,45 +28,59 @@ pub(crate) enum Request {
     Visit(DrivePath, News, Option<oneshot::Sender<bool>>),
     Open(Body, oneshot::Sender<Opened>),
     SetAside(Body, Seen),
+    /// Destroy the copy of this body, if it is leaving.
+    Drop(Body),
+    /// Destroy the parked copy of this body, if it has expired.
+    Purge(Body),
     /// Answer once all earlier requests are committed.
     Flush(oneshot::Sender<()>),
     /// Look at the feed, or notice that the volume is stopping.
     Wake,
 }
 
-pub(crate) fn run(shared: &Arc<Shared>, mut queue: mpsc::Receiver<Request>, cursor: i64) {
-    let mut keeper = Keeper { shared, cursor, stored_cursor: cursor };
-    let mut requests = Vec::new();
-    while !shared.is_stopping() {
-        let behind = keeper.pass(&mut requests).unwrap_or_else(|error| {
-            shared.note_failure(&error);
-            false
-        });
-        requests.clear();
-        if (!behind || !queue.is_empty()) && queue.blocking_recv_many(&mut requests, BATCH) == 0 {
-            return;
-        }
-    }
-}
-
-struct Keeper<'a> {
-    shared: &'a Arc<Shared>,
+pub(crate) struct Keeper {
+    queue: mpsc::Receiver<Request>,
     cursor: i64,
     stored_cursor: i64,
 }
 
-impl Keeper<'_> {
+impl Keeper {
+    pub(crate) fn new(queue: mpsc::Receiver<Request>, cursor: i64) -> Self {
+        Self { queue, cursor, stored_cursor: cursor }
+    }
+
+    pub(crate) fn run(mut self, shared: &Shared) {
+        let mut requests = Vec::new();
+        while !shared.is_stopping() {
+            let behind = self.pass_or_note(shared, std::mem::take(&mut requests));
+            if (!behind || !self.queue.is_empty()) && self.queue.blocking_recv_many(&mut requests, BATCH) == 0
+            {
+                return;
+            }
+        }
+    }
+
+    /// Runs one pass without waiting for anything, and says whether there is more to do.
+    pub(crate) fn step(&mut self, shared: &Shared) -> bool {
+        let requests = std::iter::from_fn(|| self.queue.try_recv().ok()).take(BATCH).collect();
+        self.pass_or_note(shared, requests) || !self.queue.is_empty()
+    }
+
+    fn pass_or_note(&mut self, shared: &Shared, requests: Vec<Request>) -> bool {
+        self.pass(shared, requests).inspect_err(|error| shared.note_failure(error)).unwrap_or(false)
+    }
+
     /// Runs one pass, and says whether the feed has more.
-    fn pass(&mut self, requests: &mut Vec<Request>) -> Result<bool, VolumeError> {
-        let Shared { index, ledger, id, .. } = &**self.shared;
+    fn pass(&mut self, shared: &Shared, requests: Vec<Request>) -> Result<bool, VolumeError> {
+        let Shared { index, ledger, id, .. } = shared;
         let end = index.committed().head.seq;
         if self.cursor >= end && requests.iter().all(|request| matches!(request, Request::Wake)) {
             return Ok(false);
         }
-        let mut disk = self.shared.disk()?;
+        let mut disk = shared.disk()?;
         let mut flushes = Vec::new();
         let (notes, cursor) =
-            index.read_blocking(|view| self.act(view, &mut disk, requests, &mut flushes))?;
+            index.read_blocking(|view| self.act(shared, view, &mut disk, requests, &mut flushes))?;
         let cursor = cursor.unwrap_or(end.max(self.cursor));
         disk.sync()?;
         if !notes.is_empty() || cursor - self.stored_cursor > CURSOR_SLACK {
@@ -79,9 +91,9 @@ impl Keeper<'_> {
             })?;
             self.stored_cursor = cursor;
             disk.note_cursor(cursor);
-            self.shared.note_pass(tally, totals, disk.space()?);
+            shared.note_pass(tally, totals, disk.space()?);
             if tally.new_chores {
-                self.shared.order(Order::Chores);
+                shared.order(Order::Chores);
             }
         }
         self.cursor = cursor;
@@ -92,13 +104,14 @@ impl Keeper<'_> {
     /// Returns the notes and, unless the feed had nothing, how far it was followed.
     fn act(
         &self,
+        shared: &Shared,
         view: View<'_>,
         disk: &mut Disk,
-        requests: &mut Vec<Request>,
+        requests: Vec<Request>,
         flushes: &mut Vec<oneshot::Sender<()>>,
     ) -> Result<(Notes, Option<i64>), VolumeError> {
-        let mut pass = Pass::new(view, disk, self.shared.ledger, self.shared.id)?;
-        for request in requests.drain(..) {
+        let mut pass = Pass::new(view, disk, shared.ledger, shared.id)?;
+        for request in requests {
             match request {
                 Request::Visit(path, news, answer) => {
                     let unchecked = pass.visit(&view.slot(&path)?, news)?;
@@ -106,6 +119,8 @@ impl Keeper<'_> {
                 }
                 Request::Open(body, answer) => _ = answer.send(pass.open(&body)),
                 Request::SetAside(body, seen) => pass.set_aside(body, seen)?,
+                Request::Drop(body) => pass.drop_leaving(body)?,
+                Request::Purge(body) => pass.purge(body)?,
                 Request::Flush(answer) => flushes.push(answer),
                 Request::Wake => {}
             }

@@ -22,6 +22,7 @@ pub(crate) struct Notes {
     pub(crate) lines: BTreeMap<DrivePath, Option<Line>>,
     pub(crate) chores: BTreeMap<DrivePath, Option<Chore>>,
     pub(crate) copies: BTreeMap<Body, CopyState>,
+    pub(crate) purged: Vec<Body>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) folders: Vec<(DrivePath, Time)>,
 }
@@ -85,8 +86,11 @@ impl Notes {
         }
         for (body, state) in copies {
             let was = txn.copy_state(&body, volume)?;
-            tally.stale += u64::from(was == CopyState::Held && state != was);
-            txn.set_copy(&body, volume, state)?;
+            tally.stale += u64::from(was == CopyState::Held && state != was && !self.purged.contains(&body));
+            // Only the end of its leaving may make a leaving copy one that vouches again.
+            if (was, state) != (CopyState::Leaving, CopyState::Held) {
+                txn.set_copy(&body, volume, state)?;
+            }
         }
         Ok(tally)
     }
@@ -114,6 +118,10 @@ impl Finding {
                 return Ok(line);
             }
             Verdict::Copy(body) => {
+                // A leftover goes to the trash, however long ago its version expired.
+                if !slot.siblings().iter().any(|sibling| sibling.version.content() == Some(content)) {
+                    txn.keep_again(&path, &body)?;
+                }
                 tally.attached += 1;
                 body
             }

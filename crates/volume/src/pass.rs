@@ -3,12 +3,12 @@
 //! the next visit notices as it would notice anyone else's change.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use covey_index::{CopyState, Slot, View};
 use covey_model::{Body, Content, Digest, DrivePath, Time, VolumeId};
 
+use crate::File;
 use crate::VolumeError;
 use crate::decide::{Found, Line, Seen, Step, UNKNOWN_DAMAGE, Wanted, next_step};
 use crate::disk::{self, Disk};
@@ -49,15 +49,15 @@ enum Source {
 }
 
 pub(crate) struct Pass<'a> {
-    view: View<'a>,
-    disk: &'a mut Disk,
-    ledger: Ledger,
-    volume: VolumeId,
+    pub(crate) view: View<'a>,
+    pub(crate) disk: &'a mut Disk,
+    pub(crate) ledger: Ledger,
+    pub(crate) volume: VolumeId,
     /// Whether the folder has ever been walked, and so how its names are spelt is known.
     walked: bool,
-    notes: Notes,
+    pub(crate) notes: Notes,
     /// Bodies whose copy row may have become untrue.
-    doubted: BTreeSet<Body>,
+    pub(crate) doubted: BTreeSet<Body>,
     /// Paths that were hashed, and that rest until the commit has judged them.
     examined: BTreeSet<DrivePath>,
 }
@@ -264,7 +264,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Removes the folders above a path that are now empty and that the drive no longer has.
-    fn prune_above(&mut self, path: &DrivePath, place: &Path) -> Result<(), VolumeError> {
+    pub(crate) fn prune_above(&mut self, path: &DrivePath, place: &Path) -> Result<(), VolumeError> {
         for (folder, place) in path.ancestors().zip(place.ancestors().skip(1)) {
             if self.view.slot(&folder)?.is_folder() || !self.disk.remove_empty_dir(place)? {
                 break;
@@ -281,13 +281,13 @@ impl<'a> Pass<'a> {
         self.notes.lines.get(path).map_or_else(|| Ok(self.ledger.line(self.view, path)?), |line| Ok(*line))
     }
 
-    fn set_line(&mut self, path: &DrivePath, concerning: Body, line: Option<Line>) {
+    pub(crate) fn set_line(&mut self, path: &DrivePath, concerning: Body, line: Option<Line>) {
         self.doubted.insert(concerning);
         self.notes.lines.insert(path.clone(), line);
     }
 
     /// The ledger's lines on `body`, with this pass's changes.
-    fn lines_of(&self, body: &Body) -> Result<Vec<(DrivePath, Line)>, VolumeError> {
+    pub(crate) fn lines_of(&self, body: &Body) -> Result<Vec<(DrivePath, Line)>, VolumeError> {
         let mut lines = self.ledger.lines_of(self.view, body)?;
         lines.retain(|(path, _)| !self.notes.lines.contains_key(path));
         let noted = self

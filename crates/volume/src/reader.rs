@@ -1,13 +1,13 @@
 //! Reading a copy, one checked chunk at a time.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use covey_model::{Body, ChunkHash, DrivePath};
 
+use crate::File;
 use crate::shared::Shared;
-use crate::{Page, VolumeError, digests, disk, os};
+use crate::{Page, VolumeError, digests, disk};
 
 /// An open copy. It goes on reading the same bytes if the file is renamed or replaced. Every method blocks.
 pub struct Reader {
@@ -22,7 +22,8 @@ pub struct Reader {
 impl Reader {
     pub(crate) fn open(shared: &Arc<Shared>, likely: &DrivePath, body: Body) -> Result<Self, VolumeError> {
         shared.check_present()?;
-        match os::open_to_verify(&shared.folder.join(likely.as_str().trim_start_matches('/'))) {
+        match shared.site.machine.open_to_verify(&shared.folder.join(likely.as_str().trim_start_matches('/')))
+        {
             Ok(file) => Ok(Self::new(shared, body, file, true)),
             Err(_) => Self::located(shared, body),
         }
@@ -41,7 +42,7 @@ impl Reader {
         let span = self.body.content.chunk_span(number);
         self.page(number)?;
         self.or_from_located(|reader| {
-            let chunk = os::read_at(&reader.file, span.start, (span.end - span.start) as usize).ok()?;
+            let chunk = reader.file.read_at(span.start, (span.end - span.start) as usize).ok()?;
             let hash = reader.page.as_ref()?.verify(number, &chunk)?;
             Some((chunk.into(), hash))
         })
@@ -61,8 +62,12 @@ impl Reader {
     }
 
     fn stored_page(&self, chunk: u64) -> Option<Page> {
-        let stored =
-            os::open_to_verify(&self.shared.folder.join(disk::digests(self.body.content.sha256))).ok()?;
+        let stored = self
+            .shared
+            .site
+            .machine
+            .open_to_verify(&self.shared.folder.join(disk::digests(self.body.content.sha256)))
+            .ok()?;
         Page::read(&stored, self.body.content, Page::number_of(chunk))
     }
 

@@ -1,14 +1,14 @@
 //! The thread that does a volume's slow work: walking the folder, hashing, and the keeper's chores.
 //! It moves no file of the user's and writes no version; what it learns goes to the keeper.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
-use covey_model::{Body, Content, DrivePath, Time};
+use covey_model::{Body, Content, DrivePath};
 use tokio::sync::oneshot;
 
+use crate::File;
 use crate::decide::{Found, Seen};
 use crate::disk::{self, Disk};
 use crate::error::About;
@@ -17,7 +17,7 @@ use crate::ledger::Chore;
 use crate::pass::News;
 use crate::shared::Shared;
 use crate::walk::Walk;
-use crate::{ScanReport, Stage, VolumeError, digests, os, stage};
+use crate::{ScanReport, Stage, VolumeError, digests, stage};
 
 pub(crate) enum Order {
     /// Walk the whole volume.
@@ -28,26 +28,8 @@ pub(crate) enum Order {
     Chores,
 }
 
-pub(crate) fn run(shared: &Arc<Shared>, orders: Receiver<Order>) {
-    let mut scanner =
-        Scanner { shared, orders, waiting: Vec::new(), rescan_at: Instant::now(), chores_at: None };
-    while !shared.is_stopping() {
-        if scanner.rescan_at <= Instant::now() {
-            scanner.rescan();
-        }
-        let due = scanner.chores_at.map_or(scanner.rescan_at, |at| at.min(scanner.rescan_at));
-        let order = match scanner.orders.recv_timeout(due.saturating_duration_since(Instant::now())) {
-            Err(RecvTimeoutError::Disconnected) => return,
-            order => order.ok(),
-        };
-        if let Err(error) = scanner.attend(order) {
-            shared.note_failure(&error);
-        }
-    }
-}
-
-struct Scanner<'a> {
-    shared: &'a Arc<Shared>,
+pub(crate) struct Scanner {
+    shared: Arc<Shared>,
     orders: Receiver<Order>,
     /// Callers who wait for the next rescan.
     waiting: Vec<oneshot::Sender<ScanReport>>,
@@ -55,7 +37,30 @@ struct Scanner<'a> {
     chores_at: Option<Instant>,
 }
 
-impl Scanner<'_> {
+impl Scanner {
+    pub(crate) fn new(shared: Arc<Shared>, orders: Receiver<Order>) -> Self {
+        Self { shared, orders, waiting: Vec::new(), rescan_at: Instant::now(), chores_at: None }
+    }
+
+    pub(crate) fn run(mut self) {
+        while !self.shared.is_stopping() {
+            if self.rescan_at <= Instant::now() {
+                self.rescan();
+            }
+            let due = self.chores_at.map_or(self.rescan_at, |at| at.min(self.rescan_at));
+            let order = match self.orders.recv_timeout(due.saturating_duration_since(Instant::now())) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                order => order.ok(),
+            };
+            self.attend(order).unwrap_or_else(|error| self.shared.note_failure(&error));
+        }
+    }
+
+    /// Takes the orders and does the chores, whether they are due or not.
+    pub(crate) fn step(&mut self) {
+        self.attend(Some(Order::Chores)).unwrap_or_else(|error| self.shared.note_failure(&error));
+    }
+
     /// Takes the orders that have come in, and does the chores if they are due.
     fn attend(&mut self, order: Option<Order>) -> Result<(), VolumeError> {
         self.take_orders(order)?;
@@ -79,11 +84,11 @@ impl Scanner<'_> {
         if self.shared.is_stopping() { Err(VolumeError::Stopped) } else { Ok(()) }
     }
 
-    fn rescan(&mut self) {
+    pub(crate) fn rescan(&mut self) {
         let waiting = std::mem::take(&mut self.waiting);
         self.rescan_at = Instant::now() + self.shared.timing.rescan;
         self.shared.report(|report| {
-            *report = ScanReport { running: true, time: Time::now(), ..ScanReport::default() }
+            *report = ScanReport { running: true, time: self.shared.now(), ..ScanReport::default() }
         });
         let outcome = self.scan();
         outcome.as_ref().err().inspect(|error| self.shared.note_failure(error));
@@ -99,9 +104,10 @@ impl Scanner<'_> {
 
     /// New files come first, so that one that was renamed is found before its old name is missed.
     fn scan(&mut self) -> Result<(), VolumeError> {
-        let Shared { index, ledger, timing, .. } = &**self.shared;
+        let shared = self.shared.clone();
+        let Shared { index, ledger, timing, .. } = &*shared;
         let mut disk = self.shared.disk()?;
-        let mut walk = Walk::new(self.shared, &mut disk)?;
+        let mut walk = Walk::new(&shared, &mut disk)?;
         let (mut restless, walked) = (false, index.read_blocking(|view| ledger.totals(view))?.walked);
         while let Some((path, found)) = walk.next()? {
             // The first walk is itself what most chores are waiting for.
@@ -137,7 +143,8 @@ impl Scanner<'_> {
     }
 
     fn find_vanished(&mut self, disk: &mut Disk) -> Result<(), VolumeError> {
-        let Shared { index, ledger, .. } = &**self.shared;
+        let shared = self.shared.clone();
+        let Shared { index, ledger, .. } = &*shared;
         let mut after = DrivePath::root();
         loop {
             self.attend(None)?;
@@ -154,7 +161,8 @@ impl Scanner<'_> {
     }
 
     fn do_chores(&mut self) -> Result<(), VolumeError> {
-        let Shared { index, ledger, timing, .. } = &**self.shared;
+        let shared = self.shared.clone();
+        let Shared { index, ledger, timing, .. } = &*shared;
         self.chores_at = Some(Instant::now() + timing.volume_refresh);
         let (mut after, mut restless) = (DrivePath::root(), false);
         loop {
@@ -180,10 +188,11 @@ impl Scanner<'_> {
 
     /// Hashes the file at `path` for the keeper. Returns false if it is still being written.
     fn examine(&self, disk: &mut Disk, path: DrivePath) -> Result<bool, VolumeError> {
-        let Shared { index, ledger, timing, .. } = &**self.shared;
+        let shared = self.shared.clone();
+        let Shared { index, ledger, timing, .. } = &*shared;
         let place = index.read_blocking(|view| ledger.on_disk(view, &path))?;
         let hashed = disk.look(&place).and_then(|found| match found {
-            Found::File(seen) if seen.stat.modified.distance(Time::now()) < timing.settle => Ok(None),
+            Found::File(seen) if seen.stat.modified.distance(self.shared.now()) < timing.settle => Ok(None),
             Found::File(_) => {
                 Ok(self.hash(&disk.open_file(&place)?, disk)?.map(|(seen, it)| News::Hashed(seen, it)))
             }
@@ -203,7 +212,7 @@ impl Scanner<'_> {
 
     /// The file's content, unless it changed while it was read.
     fn hash(&self, file: &File, disk: &mut Disk) -> Result<Option<(Seen, Content)>, VolumeError> {
-        let look = || os::look_at(file).about(&self.shared.folder, "");
+        let look = || file.look().about(&self.shared.folder, "");
         let Found::File(seen) = look()? else { return Ok(None) };
         let content = digests::hash_file(file, disk, |bytes| {
             self.shared.report(|report| report.hashed_bytes += u64::from(report.running) * bytes);
@@ -214,7 +223,7 @@ impl Scanner<'_> {
 
     fn recheck(&self, body: Body) -> Result<(), VolumeError> {
         let outcome = self.shared.locate(body).and_then(|(file, path)| {
-            let Found::File(seen) = os::look_at(&file).about(&self.shared.folder, "")? else { return Ok(()) };
+            let Found::File(seen) = file.look().about(&self.shared.folder, "")? else { return Ok(()) };
             let news = match self.hash(&file, &mut self.shared.disk()?) {
                 Ok(hashed) => hashed.map_or(News::None, |(seen, content)| News::Hashed(seen, content)),
                 Err(VolumeError::Unreadable { .. }) => News::Unreadable(seen),
@@ -236,11 +245,11 @@ impl Scanner<'_> {
         if disk.look(&disk::staged(&body))? != Found::Nothing {
             return Ok(());
         }
-        let mut reader = crate::Reader::located(self.shared, body)?;
+        let mut reader = crate::Reader::located(&self.shared, body)?;
         let stage = Stage::create(disk, body.content.size)?;
         let copy = |number| reader.chunk(number).and_then(|(chunk, hash)| stage.write(number, &chunk, hash));
         (0..body.content.chunk_count()).try_for_each(copy).inspect_err(|_| stage.discard())?;
-        stage.finish(&body, Time::now())
+        stage.finish(&body, self.shared.now())
     }
 
     fn visit(&self, path: DrivePath, news: News) -> Result<(), VolumeError> {

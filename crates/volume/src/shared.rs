@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use covey_index::Index;
@@ -13,15 +12,19 @@ use covey_model::{Body, DrivePath, Time, Timing, VolumeId};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use crate::File;
 use crate::VolumeError;
-use crate::disk::Disk;
-use crate::keeper::Request;
+use crate::disk::{Disk, Site};
+use crate::keeper::{self, Keeper, Request};
 use crate::ledger::{Ledger, Totals};
 use crate::notes::Tally;
 use crate::scanner::Order;
 
 /// The most warnings and problems that are listed for one volume.
 pub(crate) const LISTED: usize = 20;
+
+/// Orders that may wait for the scanner, and so also the most copies that wait to be checked.
+const ORDERS: usize = 64;
 
 /// How a volume is doing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -64,12 +67,17 @@ pub struct ScanReport {
 pub(crate) struct Shared {
     pub(crate) id: VolumeId,
     pub(crate) folder: Arc<Path>,
+    pub(crate) site: Arc<Site>,
     pub(crate) index: Index,
     pub(crate) ledger: Ledger,
     pub(crate) timing: Timing,
     /// Copies that failed a read and wait to be hashed.
     pub(crate) suspects: Mutex<BTreeSet<Body>>,
     pub(crate) rehashing: Mutex<()>,
+    /// Copies between [`Volume::begin_leaving`](crate::Volume::begin_leaving) and its end.
+    pub(crate) leaving: Mutex<BTreeSet<Body>>,
+    /// The keeper of a volume without threads, which works whenever someone would wait for it.
+    pub(crate) stepwise: Option<Mutex<Keeper>>,
     pub(crate) requests: mpsc::Sender<Request>,
     pub(crate) orders: SyncSender<Order>,
     pub(crate) status: Mutex<Status>,
@@ -81,9 +89,47 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    /// Also gives the other ends of its two queues.
+    pub(crate) fn new(
+        site: Arc<Site>,
+        index: Index,
+        timing: Timing,
+    ) -> Result<(Self, Keeper, Receiver<Order>), VolumeError> {
+        let id = site.volume;
+        let (ledger, totals) = index.write_blocking(move |txn| {
+            let ledger = Ledger::open(txn, id)?;
+            Ok::<_, VolumeError>((ledger, ledger.totals(**txn)?))
+        })?;
+        let ((requests, queue), (orders, inbox)) = (mpsc::channel(2 * keeper::BATCH), sync_channel(ORDERS));
+        let shared = Self {
+            id,
+            folder: site.folder.clone(),
+            status: Mutex::new(Status { files: totals.files, bytes: totals.bytes, ..Status::default() }),
+            report: Mutex::new(ScanReport {
+                running: true,
+                time: site.machine.now(),
+                ..ScanReport::default()
+            }),
+            site,
+            index,
+            ledger,
+            timing,
+            requests,
+            orders,
+            suspects: Mutex::default(),
+            rehashing: Mutex::default(),
+            leaving: Mutex::default(),
+            stepwise: None,
+            presence_changed: Arc::default(),
+            stopping: Mutex::default(),
+            stopped: Condvar::new(),
+        };
+        Ok((shared, Keeper::new(queue, totals.cursor), inbox))
+    }
+
     /// Opens the folder, and notes whether the volume is there.
     pub(crate) fn disk(&self) -> Result<Disk, VolumeError> {
-        let disk = Disk::open(&self.folder, self.id);
+        let disk = Disk::open(&self.site);
         let missing = disk.is_err();
         if std::mem::replace(&mut self.status.lock().missing, missing) != missing {
             self.presence_changed.notify_one();
@@ -107,13 +153,19 @@ impl Shared {
         change(&mut self.status.lock());
     }
 
+    pub(crate) fn now(&self) -> Time {
+        self.site.machine.now()
+    }
+
     pub(crate) fn is_stopping(&self) -> bool {
         *self.stopping.lock()
     }
 
     /// Waits, unless the volume is stopped first.
     pub(crate) fn pause(&self, span: Duration) {
-        self.stopped.wait_while_for(&mut self.stopping.lock(), |stopping| !*stopping, span);
+        if self.stepwise.is_none() {
+            self.stopped.wait_while_for(&mut self.stopping.lock(), |stopping| !*stopping, span);
+        }
     }
 
     /// Says whether the scanner's queue had room.
@@ -122,7 +174,40 @@ impl Shared {
     }
 
     pub(crate) fn request(&self, request: Request) -> Result<(), VolumeError> {
+        self.step_if_full();
         self.requests.blocking_send(request).map_err(|_| VolumeError::Stopped)
+    }
+
+    /// [`Shared::request`] for a task.
+    pub(crate) async fn send(&self, request: Request) -> Result<(), VolumeError> {
+        self.step_if_full();
+        self.requests.send(request).await.map_err(|_| VolumeError::Stopped)
+    }
+
+    /// [`Shared::ask`] for a task.
+    pub(crate) async fn call<T>(
+        &self,
+        request: impl FnOnce(oneshot::Sender<T>) -> Request,
+    ) -> Result<T, VolumeError> {
+        let (caller, answer) = oneshot::channel();
+        self.send(request(caller)).await?;
+        self.step_until_served();
+        answer.await.map_err(|_| self.why_unanswered())
+    }
+
+    /// Says whether the keeper has more to do.
+    pub(crate) fn step_keeper(&self) -> bool {
+        self.stepwise.as_ref().is_some_and(|keeper| keeper.lock().step(self))
+    }
+
+    fn step_if_full(&self) {
+        if self.requests.capacity() == 0 {
+            self.step_keeper();
+        }
+    }
+
+    fn step_until_served(&self) {
+        while self.requests.capacity() < self.requests.max_capacity() && self.step_keeper() {}
     }
 
     pub(crate) fn ask<T>(
@@ -131,6 +216,7 @@ impl Shared {
     ) -> Result<T, VolumeError> {
         let (caller, answer) = oneshot::channel();
         self.request(request(caller))?;
+        self.step_until_served();
         answer.blocking_recv().map_err(|_| self.why_unanswered())
     }
 

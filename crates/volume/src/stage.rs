@@ -1,18 +1,18 @@
 //! Bytes on their way onto a volume. They become a body, under its own name, only when whole and durable.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use covey_model::{Body, CHUNK_BYTES, ChunkHash, Time};
 use parking_lot::Mutex;
 
+use crate::File;
+use crate::VolumeError;
 use crate::decide::Found;
 use crate::digests::Draft;
 use crate::disk::{self, Disk, HISTORY, STAGING};
 use crate::error::About;
-use crate::{VolumeError, os};
 
 /// Room that is left free on a volume, so that its folders and the index can still be written.
 pub const SPARE_BYTES: u64 = 16 << 20;
@@ -25,11 +25,12 @@ const SYNC_EVERY_CHUNKS: u64 = 32;
 
 const SCRATCH: &str = "scratch-";
 
-/// Tells this process's scratch files from those that a dead one left.
-static OWN_SCRATCH: LazyLock<String> = LazyLock::new(|| format!("{SCRATCH}{:08x}-", rand::random::<u32>()));
+fn own_scratch(disk: &Disk) -> String {
+    format!("{SCRATCH}{:016x}-", disk.site.run)
+}
 
-pub(crate) fn scratch_name() -> String {
-    format!("{}{:016x}", *OWN_SCRATCH, rand::random::<u64>())
+pub(crate) fn scratch_name(disk: &Disk) -> String {
+    format!("{}{:016x}", own_scratch(disk), disk.site.machine.random())
 }
 
 /// A file in a volume's staging area. Its chunks may be written in any order, from any thread.
@@ -49,7 +50,8 @@ impl Stage {
     /// Starts a file of at least `size` bytes.
     pub(crate) fn create(disk: Disk, size: u64) -> Result<Self, VolumeError> {
         check_room(&disk, size)?;
-        Self::open(disk, scratch_name())
+        let stem = scratch_name(&disk);
+        Self::open(disk, stem)
     }
 
     /// Starts or resumes a copy of `body`, and says how many of its chunks are already there and sound.
@@ -65,7 +67,9 @@ impl Stage {
             let draft = Draft::open(&mut disk, &stage.stem)?;
             while sound < body.content.chunk_count()
                 && let Some(hash) = draft.get(sound).about(&stage.folder, &draft.place)?
-                && os::read_at(&stage.file, sound * CHUNK_BYTES as u64, CHUNK_BYTES)
+                && stage
+                    .file
+                    .read_at(sound * CHUNK_BYTES as u64, CHUNK_BYTES)
                     .is_ok_and(|chunk| ChunkHash::of(&chunk) == hash)
             {
                 sound += 1;
@@ -79,7 +83,7 @@ impl Stage {
     fn open(mut disk: Disk, stem: String) -> Result<Self, VolumeError> {
         let (folder, name) = (disk.folder().clone(), format!("{stem}.part"));
         let place = disk::own(STAGING).join(&name);
-        let file = disk.make_dir(&disk::own(STAGING))?.open_draft(&name).about(&folder, &place)?;
+        let file = disk.make_dir(&disk::own(STAGING))?.open_draft(name.as_ref()).about(&folder, &place)?;
         let (first_hash, digests) = Default::default();
         Ok(Self { folder, disk: Mutex::new(disk), stem, place, file, first_hash, digests })
     }
@@ -88,7 +92,7 @@ impl Stage {
     pub fn write(&self, number: u64, chunk: &[u8], hash: ChunkHash) -> Result<(), VolumeError> {
         let offset = number.checked_mul(CHUNK_BYTES as u64).filter(|_| chunk.len() <= CHUNK_BYTES);
         let offset = offset.ok_or_else(|| VolumeError::Incomplete(self.folder.to_path_buf()))?;
-        os::write_at(&self.file, offset, chunk).about(&self.folder, &self.place)?;
+        self.file.write_at(offset, chunk).about(&self.folder, &self.place)?;
         let mut digests = self.digests.lock();
         if number == 0 {
             self.first_hash.get_or_init(|| hash);
@@ -103,7 +107,7 @@ impl Stage {
         digests.iter().try_for_each(|draft| draft.set(number, hash).about(&self.folder, &draft.place))?;
         drop(digests);
         if number % SYNC_EVERY_CHUNKS == SYNC_EVERY_CHUNKS - 1 {
-            self.file.sync_data().about(&self.folder, &self.place)?;
+            self.file.sync().about(&self.folder, &self.place)?;
         }
         Ok(())
     }
@@ -116,13 +120,13 @@ impl Stage {
 
     fn seal(&self, body: &Body, modified: Time) -> Result<(), VolumeError> {
         let (digests, mut disk) = (self.digests.lock(), self.disk.lock());
-        let size = self.file.metadata().about(&self.folder, &self.place)?.len();
+        let size = self.file.size().about(&self.folder, &self.place)?;
         let only_chunk = self.first_hash.get().map(|hash| hash.as_only_chunk());
         if size != body.content.size || (digests.is_none() && only_chunk != Some(body.content.root)) {
             return Err(VolumeError::Incomplete(self.folder.to_path_buf()));
         }
         digests.iter().try_for_each(|draft| draft.keep(&mut disk, &body.content))?;
-        let synced = self.file.set_modified(modified.into()).and_then(|()| self.file.sync_all());
+        let synced = self.file.set_modified(modified).and_then(|()| self.file.sync());
         synced.about(&self.folder, &self.place)?;
         disk.rename_over(&self.place, &disk::staged(body))?;
         disk.sync()
@@ -156,12 +160,13 @@ pub(crate) fn sweep(disk: &mut Disk, idle: Duration) -> Result<(), VolumeError> 
         let name = name.about(disk.folder(), &area)?.to_string_lossy().into_owned();
         let place = area.join(&name);
         let Found::File(seen) = disk.look(&place)? else { continue };
-        let age = seen.changed.distance(Time::now());
+        let age = seen.changed.distance(disk.site.machine.now());
         if !name.ends_with(".part") {
             if age > idle {
                 disk.rename_over(&place, &disk::fanned_out(HISTORY, &name))?;
             }
-        } else if age > RESUMABLE_FOR || (name.starts_with(SCRATCH) && !name.starts_with(&*OWN_SCRATCH)) {
+        } else if age > RESUMABLE_FOR || (name.starts_with(SCRATCH) && !name.starts_with(&own_scratch(disk)))
+        {
             disk.remove_own(&place)?;
         }
     }

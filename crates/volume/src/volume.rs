@@ -2,30 +2,28 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::Receiver;
 use std::thread::JoinHandle;
 
 use covey_index::Index;
-use covey_model::{Body, DrivePath, Time, Timing, VolumeId};
+use covey_model::{Body, DrivePath, Timing, VolumeId};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, oneshot};
 
-use crate::disk::Disk;
+use crate::disk::{Disk, Site};
 use crate::error::About;
-use crate::keeper::{self, Request};
+use crate::keeper::Request;
 use crate::ledger::{Chore, Ledger};
 use crate::pass::News;
-use crate::scanner::{self, Order};
+use crate::scanner::{Order, Scanner};
 use crate::shared::{LISTED, Shared};
-use crate::{Reader, ScanReport, Stage, Status, VolumeError, disk};
-
-/// Orders that may wait for the scanner, and so also the most copies that wait to be checked.
-const ORDERS: usize = 64;
+use crate::{Machine, Os, Reader, ScanReport, Stage, Status, VolumeError, disk};
 
 /// One folder on one disk, kept in step with the index until [`Volume::stop`].
 pub struct Volume {
-    shared: Arc<Shared>,
-    unstarted_scanner: Mutex<Option<Receiver<Order>>>,
+    pub(crate) shared: Arc<Shared>,
+    /// Until it has a thread.
+    scanner: Mutex<Option<Scanner>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -39,41 +37,58 @@ impl Volume {
         timing: Timing,
         presence_changed: Arc<Notify>,
     ) -> Result<Self, VolumeError> {
-        let (ledger, totals) = index.write_blocking(move |txn| {
-            let ledger = Ledger::open(txn, id)?;
-            Ok::<_, VolumeError>((ledger, ledger.totals(**txn)?))
-        })?;
-        let ((requests, queue), (orders, inbox)) = (mpsc::channel(2 * keeper::BATCH), sync_channel(ORDERS));
-        let status = Mutex::new(Status { files: totals.files, bytes: totals.bytes, ..Status::default() });
-        let report = Mutex::new(ScanReport { running: true, time: Time::now(), ..ScanReport::default() });
-        let (suspects, rehashing, stopping, stopped) = Default::default();
-        let folder = folder.into();
-        let shared = Arc::new(Shared {
-            id,
-            folder,
-            index,
-            ledger,
-            timing,
-            suspects,
-            rehashing,
-            requests,
-            orders,
-            status,
-            presence_changed,
-            report,
-            stopping,
-            stopped,
-        });
-        let volume = Self { shared, unstarted_scanner: Mutex::new(Some(inbox)), threads: Mutex::default() };
-        volume.refresh();
-        volume.spawn("keeper", move |shared| keeper::run(shared, queue, totals.cursor))?;
+        let (shared, keeper, orders) = Shared::new(Site::new(Arc::new(Os), folder, id), index, timing)?;
+        let volume = Self::new(Shared { presence_changed, ..shared }, orders);
+        let shared = volume.shared.clone();
+        volume.spawn("keeper", move || keeper.run(&shared))?;
         Ok(volume)
+    }
+
+    /// A volume with no threads, which works only within calls on it. Its futures are ready at once.
+    pub fn stepwise(
+        machine: Arc<dyn Machine>,
+        id: VolumeId,
+        folder: &Path,
+        index: Index,
+        timing: Timing,
+    ) -> Result<Self, VolumeError> {
+        let (shared, keeper, orders) = Shared::new(Site::new(machine, folder, id), index, timing)?;
+        Ok(Self::new(Shared { stepwise: Some(Mutex::new(keeper)), ..shared }, orders))
+    }
+
+    fn new(shared: Shared, orders: Receiver<Order>) -> Self {
+        let shared = Arc::new(shared);
+        let scanner = Mutex::new(Some(Scanner::new(shared.clone(), orders)));
+        let volume = Self { shared, scanner, threads: Mutex::default() };
+        volume.refresh();
+        volume
+    }
+
+    /// Has a stepwise volume's keeper make one pass, and says whether it has more to do.
+    pub fn step_keeper(&self) -> bool {
+        self.shared.step_keeper()
+    }
+
+    /// Has a stepwise volume's scanner take its orders and do its chores.
+    pub fn step_chores(&self) {
+        self.scanner.lock().iter_mut().for_each(Scanner::step);
+    }
+
+    /// Has a stepwise volume's scanner walk the whole folder.
+    pub fn step_rescan(&self) -> ScanReport {
+        self.scanner.lock().iter_mut().for_each(Scanner::rescan);
+        self.scan_report()
     }
 
     /// Whether the folder has been changed by a later state of the index than the one at hand, as it has
     /// when the index is restored from a backup. Ask before [`Volume::start`]. This blocks.
-    pub fn is_ahead_of(id: VolumeId, folder: &Path, index: &Index) -> Result<bool, VolumeError> {
-        let noted = Disk::open(&folder.into(), id).ok().and_then(|mut disk| disk.noted_cursor());
+    pub fn is_ahead_of(
+        machine: Arc<dyn Machine>,
+        id: VolumeId,
+        folder: &Path,
+        index: &Index,
+    ) -> Result<bool, VolumeError> {
+        let noted = Disk::open(&Site::new(machine, folder, id)).ok().and_then(|mut disk| disk.noted_cursor());
         let stored = index.write_blocking(move |txn| Ledger::open(txn, id)?.totals(**txn))?.cursor;
         Ok(noted.is_some_and(|noted| noted > stored))
     }
@@ -81,13 +96,12 @@ impl Volume {
     /// Starts looking at what is in the folder. Call it once the index has caught up, or files that
     /// were deleted meanwhile would be taken for new ones. Later calls do nothing.
     pub fn start_scanning(&self) -> Result<(), VolumeError> {
-        let inbox = self.unstarted_scanner.lock().take();
-        inbox.map_or(Ok(()), |inbox| self.spawn("scanner", move |shared| scanner::run(shared, inbox)))
+        let scanner = self.scanner.lock().take();
+        scanner.map_or(Ok(()), |scanner| self.spawn("scanner", move || scanner.run()))
     }
 
-    fn spawn(&self, name: &str, run: impl FnOnce(&Arc<Shared>) + Send + 'static) -> Result<(), VolumeError> {
-        let shared = self.shared.clone();
-        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || run(&shared));
+    fn spawn(&self, name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), VolumeError> {
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(run);
         self.threads.lock().push(thread.about(&self.shared.folder, "")?);
         Ok(())
     }
@@ -96,7 +110,7 @@ impl Volume {
     pub fn stop(&self) {
         *self.shared.stopping.lock() = true;
         self.shared.stopped.notify_all();
-        self.unstarted_scanner.lock().take();
+        self.scanner.lock().take();
         self.wake();
         self.shared.order(Order::Chores);
         for thread in std::mem::take(&mut *self.threads.lock()) {
@@ -173,25 +187,19 @@ impl Volume {
 
     /// Whether a file that has yet to be hashed is at `path`. If so, it is hashed soon.
     pub async fn has_unchecked_file(&self, path: DrivePath) -> Result<bool, VolumeError> {
-        self.ask(|answer| Request::Visit(path, News::None, Some(answer))).await
+        self.shared.call(|answer| Request::Visit(path, News::None, Some(answer))).await
     }
 
     /// Takes a staged copy of the published `body` as this volume's, and returns once the index says so.
     pub async fn accept(&self, path: DrivePath, body: Body) -> Result<(), VolumeError> {
         let request = Request::Visit(path, News::Staged(body), None);
-        self.shared.requests.send(request).await.map_err(|_| VolumeError::Stopped)?;
+        self.shared.send(request).await?;
         self.flush().await
     }
 
     /// Returns once all that was asked of the volume before is committed.
     pub async fn flush(&self) -> Result<(), VolumeError> {
-        self.ask(Request::Flush).await
-    }
-
-    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T, VolumeError> {
-        let (caller, answer) = oneshot::channel();
-        self.shared.requests.send(request(caller)).await.map_err(|_| VolumeError::Stopped)?;
-        answer.await.map_err(|_| self.shared.why_unanswered())
+        self.shared.call(Request::Flush).await
     }
 
     /// Refuses a path that is, or runs through, a symbolic link on this volume. This blocks.

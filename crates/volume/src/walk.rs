@@ -3,8 +3,7 @@
 //! Most names are the same on both. One that is not in NFC, or not UTF-8, keeps its spelling on the disk
 //! and has that noted in the ledger. Where two names would become one, the second gets a tag.
 
-use std::ffi::{OsStr, OsString};
-use std::io;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,8 +14,8 @@ use crate::VolumeError;
 use crate::decide::Found;
 use crate::disk::Disk;
 use crate::error::About;
-use crate::os::Dir;
 use crate::shared::Shared;
+use crate::{Dir, Names};
 
 /// What belongs to Covey or the file system, at the top of a volume.
 const NOT_THE_USERS: [&str; 2] = [RESERVED_NAME, "lost+found"];
@@ -35,8 +34,8 @@ enum Oddity {
 struct Level {
     path: DrivePath,
     place: PathBuf,
-    dir: Arc<Dir>,
-    names: Box<dyn Iterator<Item = io::Result<OsString>>>,
+    dir: Arc<dyn Dir>,
+    names: Names,
 }
 
 /// Depth first, so memory goes with the depth of the tree and not with its size.
@@ -72,8 +71,8 @@ impl<'a> Walk<'a> {
         Ok(None)
     }
 
-    fn enter(&mut self, path: DrivePath, place: PathBuf, dir: Arc<Dir>) -> Result<(), VolumeError> {
-        let names = Box::new(dir.names().about(&self.shared.folder, &place)?);
+    fn enter(&mut self, path: DrivePath, place: PathBuf, dir: Arc<dyn Dir>) -> Result<(), VolumeError> {
+        let names = dir.names().about(&self.shared.folder, &place)?;
         self.levels.push(Level { path, place, dir, names });
         Ok(())
     }
@@ -96,7 +95,7 @@ impl<'a> Walk<'a> {
         let Ok(path) = path.map_err(|oddity| self.shared.warn(oddity)) else { return Ok(None) };
         if let Found::Folder(_) = found {
             let dir = level.dir.child(name).about(folder, &place)?;
-            self.enter(path.clone(), place, Arc::new(dir))?;
+            self.enter(path.clone(), place, dir)?;
         }
         Ok(Some((path, found)))
     }

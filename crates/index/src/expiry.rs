@@ -1,0 +1,63 @@
+//! Telling when the drive has no more use for a body.
+
+use covey_model::{Body, Digest, DrivePath};
+use rusqlite::params;
+
+use crate::row::Kind;
+use crate::view::{blob, collect, latest};
+use crate::{CopyState, Fate, IndexError, Past, Txn, View, copies};
+
+impl View<'_> {
+    /// The body with this digest and birth, if a tombstone names it and nothing needs it. A body that
+    /// the index has never heard of has not expired: the news of it may still be on its way.
+    pub fn expired_body(&self, sha256: Digest, born: i64) -> Result<Option<Body>, IndexError> {
+        let mut pasts = self.pasts_born(born)?;
+        pasts.retain(|(_, past)| past.version.content().is_some_and(|content| content.sha256 == sha256));
+        let Some(body) = pasts.first().and_then(|(_, past)| past.version.body) else { return Ok(None) };
+        let needed = pasts.iter().any(|(_, past)| past.kept)
+            || !self.paths_of(&body)?.is_empty()
+            || !self.contested(1)?.is_empty()
+            || self.is_last_stand_in(&body)?;
+        Ok((!needed).then_some(body))
+    }
+
+    /// Whether another body with the same bytes is of use and has no sound copy of its own.
+    fn is_last_stand_in(&self, body: &Body) -> Result<bool, IndexError> {
+        if body.content.size == 0 {
+            return Ok(false);
+        }
+        let edge = |byte| [&body.content.sha256.0[..], &[byte; 24]].concat();
+        let sql = "SELECT key FROM rows WHERE kind = ?1 AND key BETWEEN ?2 AND ?3";
+        let born = |row: &rusqlite::Row<'_>| Ok(copies::parse_key(blob(row, 0)?).map(|(born, _)| born));
+        let mut births = collect(self.db(), sql, params![Kind::COPY.0, edge(0), edge(0xff)], born)?;
+        births.dedup();
+        for twin in births.into_iter().map(|born| Body { born, ..*body }) {
+            if self.copies(&twin)?.iter().all(|copy| copy.state != CopyState::Held)
+                && (!self.paths_of(&twin)?.is_empty() || self.history_keeps(&twin)?)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn pasts_born(&self, born: i64) -> Result<Vec<(Vec<u8>, Past)>, IndexError> {
+        collect(self.db(), "SELECT key, state FROM rows WHERE past_born = ?1", [born], |row| {
+            Ok(Some(row.get(0)?).zip(latest(row, 1)?.map(|(_, past)| past)))
+        })
+    }
+}
+
+impl Txn<'_> {
+    /// Puts a former version of `path` back in the trash, unless the drive still has it somewhere.
+    pub fn keep_again(&mut self, path: &DrivePath, body: &Body) -> Result<(), IndexError> {
+        if self.history_keeps(body)? || !self.paths_of(body)?.is_empty() {
+            return Ok(());
+        }
+        let prefix = [path.as_str().as_bytes(), &[0]].concat();
+        let is_it =
+            |(key, past): &(Vec<u8>, Past)| key.starts_with(&prefix) && past.version.body == Some(*body);
+        let Some((key, past)) = self.pasts_born(body.born)?.into_iter().find(is_it) else { return Ok(()) };
+        self.set_latest(Kind::PAST, key, &Past { fate: Fate::Deleted, ended: self.now(), kept: true, ..past })
+    }
+}
