@@ -3,6 +3,7 @@
 mod cluster;
 mod content;
 mod files;
+mod history;
 mod storage;
 mod uploads;
 pub mod wire;
@@ -51,6 +52,13 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::DELETE, "/files", User, files::remove),
         route(Method::GET, "/files/content", User, content::download),
         route(Method::PUT, "/files/content", User, uploads::put),
+        route(Method::GET, "/trash", User, history::trash),
+        route(Method::DELETE, "/trash", User, history::empty),
+        route(Method::GET, "/trash/retention", User, history::retention),
+        route(Method::PUT, "/trash/retention", User, history::set_retention),
+        route(Method::GET, "/versions", User, history::versions),
+        route(Method::POST, "/restore", User, history::restore),
+        route(Method::GET, "/conflicts", User, history::conflicts),
         route(Method::POST, "/uploads", User, uploads::begin),
         route(Method::GET, "/uploads/{id}", User, uploads::progress),
         route(Method::PATCH, "/uploads/{id}", User, uploads::append),

@@ -2,12 +2,17 @@
 
 mod change;
 mod cluster;
+mod conflicts;
 mod look;
 mod node;
 mod policy;
+mod restore;
 mod status;
 mod tally;
 mod token;
+mod trash;
+mod units;
+mod versions;
 mod volume;
 
 use clap::Subcommand;
@@ -52,8 +57,16 @@ pub(crate) enum Remote {
     Mv(change::Relocation),
     /// Copy files and folders within the drive
     Cp(change::Cp),
-    /// Remove files and folders
+    /// Move files and folders to the trash
     Rm(change::Rm),
+    /// List, restore or empty what was deleted
+    Trash(trash::Trash),
+    /// List, print or restore a file's earlier versions
+    Versions(versions::Versions),
+    /// Make a folder what it was at an earlier time. What is newer goes to the trash
+    Restore(restore::Restore),
+    /// List the files that were kept because two nodes changed one path at once
+    Conflicts,
 }
 
 impl Remote {
@@ -76,6 +89,10 @@ impl Remote {
             Self::Mv(command) => command.run(change::Verb::Move, client, out).await,
             Self::Cp(command) => command.relocation.run(change::Verb::Copy, client, out).await,
             Self::Rm(command) => command.run(client, out).await,
+            Self::Trash(command) => command.run(client, out).await,
+            Self::Versions(command) => command.run(client, out).await,
+            Self::Restore(command) => command.run(client, out).await,
+            Self::Conflicts => conflicts::run(client, out).await,
         }
     }
 }

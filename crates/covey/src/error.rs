@@ -91,6 +91,8 @@ pub(crate) enum Error {
     NoMatch(Vpath),
     #[error("{0} is not an existing folder; make it first with `covey mkdir`")]
     NoFolder(Vpath),
+    #[error("{path} has no version {version:?}; `covey versions` lists those that are kept")]
+    NoVersion { path: Vpath, version: String },
     #[error("no {thing} is called {name:?}; `covey {thing}` lists them")]
     NoSuch { thing: &'static str, name: String },
     #[error("more than one {thing} is called {name:?}; give its id, which `covey {thing}` lists")]
@@ -142,6 +144,7 @@ impl Error {
             Self::Client(error) => error.exit(),
             Self::File { problem, .. } => problem.exit(),
             Self::NoMatch(_) | Self::NoFolder(_) | Self::NoSuch { .. } => Exit::NotFound,
+            Self::NoVersion { .. } => Exit::NotFound,
             Self::Silent { .. } => Exit::Unavailable,
             Self::Incomplete(_) => Exit::Incomplete,
             Self::System { cause, .. } => cause.into(),

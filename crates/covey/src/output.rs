@@ -133,6 +133,11 @@ pub(crate) fn date(time: Time) -> String {
     time.format("%Y-%m-%d %H:%M UTC").to_string()
 }
 
+/// [`date`] to the second.
+pub(crate) fn instant(time: Time) -> String {
+    time.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
 /// `1 file`, `2 files`.
 pub(crate) fn count(number: u64, thing: &str) -> String {
     let number_text = indicatif::HumanCount(number);

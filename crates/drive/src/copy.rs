@@ -39,7 +39,8 @@ impl Drive {
         }
         source.modified = options.modified.unwrap_or(source.modified);
         let condition = if options.overwrite { Condition::default() } else { Condition::absent() };
-        let entry = self.copy_entry(who, from.space, &source, to, condition).await?;
+        let terms = WriteOptions { condition, ..WriteOptions::default() };
+        let entry = self.copy_entry(who, from.space, &source, to, terms).await?;
         if source.is_folder() && !options.shallow {
             self.copy_contents(who, from, to).await?;
         }
@@ -85,7 +86,7 @@ impl Drive {
     async fn copy_contents(&self, who: &Principal, from: &Vpath, to: &Vpath) -> Result<(), DriveError> {
         let copy = |entry: Entry| async move {
             let target = to.with_path(entry.path.rebase(&from.path, &to.path)?);
-            self.copy_entry(who, from.space, &entry, &target, Condition::default()).await.map(drop)
+            self.copy_entry(who, from.space, &entry, &target, WriteOptions::default()).await.map(drop)
         };
         let mut after = None;
         loop {
@@ -100,23 +101,24 @@ impl Drive {
         }
     }
 
-    async fn copy_entry(
+    /// Copies a file, or a folder without its contents. `terms` says what must be at `to` and above it.
+    pub(crate) async fn copy_entry(
         &self,
         who: &Principal,
         space: Space,
         source: &Entry,
         to: &Vpath,
-        condition: Condition,
+        terms: WriteOptions,
     ) -> Result<Entry, DriveError> {
         let (modified, properties): (Option<Time>, _) = (Some(source.modified), source.properties.clone());
         if source.is_folder() {
-            self.make_folder(who, to, false).await?;
+            self.make_folder(who, to, terms.make_parents).await?;
             let properties = properties.into_iter().map(PropertyChange::Set).collect();
             return self.amend(who, to, Amendment { modified, properties, ..Amendment::default() }).await;
         }
         let checksums = source.checksums.split(' ').filter_map(|checksum| checksum.parse().ok()).collect();
         let (size, properties) = (Some(source.size()), Some(properties));
-        let options = WriteOptions { size, modified, checksums, condition, make_parents: false, properties };
+        let options = WriteOptions { size, modified, checksums, properties, ..terms };
         let mut upload = self.write(who, to, options).await?;
         let mut download = self.read(who, space, source, 0..u64::MAX).await?;
         while let Some(bytes) = download.try_next().await? {

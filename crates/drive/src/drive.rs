@@ -35,7 +35,7 @@ pub struct Drive(pub(crate) Arc<Inner>);
 pub(crate) struct Inner {
     pub(crate) layout: Layout,
     pub(crate) cluster: Option<Arc<Namespace>>,
-    private: Arc<Namespace>,
+    pub(crate) private: Arc<Namespace>,
     /// Held while the volumes or the cluster change.
     pub(crate) reconfiguring: Mutex<()>,
     background: Mutex<JoinSet<()>>,
@@ -75,6 +75,7 @@ impl Drive {
             drive.stop().await;
             return Err(error);
         }
+        drive.0.background.lock().await.spawn(drive.clone().tend_history());
         Ok(drive)
     }
 
@@ -98,6 +99,8 @@ impl Drive {
     pub async fn stop(&self) {
         self.0.background.lock().await.shutdown().await;
         for namespace in self.0.cluster.iter().chain([&self.0.private]) {
+            // Running time that is not counted only makes history last longer.
+            _ = namespace.age_history().await;
             namespace.close().await;
         }
     }

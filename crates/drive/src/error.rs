@@ -56,6 +56,14 @@ pub enum DriveError {
     NotEmpty(Vpath),
     #[error("{0} is not in the state that the request expects; read it again and retry")]
     Precondition(Vpath),
+    #[error("nothing that was at or below {0} is in the trash; `covey trash` lists what is")]
+    NotInTrash(Vpath),
+    #[error("{at} has no version {id:?}; `covey versions` lists those that are kept")]
+    NoSuchVersion { at: Vpath, id: String },
+    #[error("nothing was at {at} at {time}; check the path, or give a later time")]
+    NothingThen { at: Vpath, time: covey_model::Time },
+    #[error("that version of {0} is no longer kept; it has expired, or the trash was emptied")]
+    Expired(Vpath),
     #[error("the top of a drive cannot be changed, moved or removed")]
     Root,
     #[error("{from} and {to} are the same, or one is inside the other; choose another destination")]
@@ -142,6 +150,9 @@ impl DriveError {
         use DriveError as E;
         match self {
             E::NotFound(_) | E::NoSuchVolume(_) => ErrorKind::NotFound,
+            E::NotInTrash(_) | E::NoSuchVersion { .. } | E::NothingThen { .. } | E::Expired(_) => {
+                ErrorKind::NotFound
+            }
             E::NoParent(_) => ErrorKind::NoParent,
             E::Exists(_) | E::VolumeExists(_) => ErrorKind::Exists,
             E::IsFolder(_) | E::IsFile(_) => ErrorKind::WrongType,
@@ -169,7 +180,9 @@ impl DriveError {
                 ErrorKind::Unavailable
             }
             E::Peer(_) | E::Index(IndexError::Closed) => ErrorKind::Unavailable,
-            E::Volume(VolumeError::Missing(_) | VolumeError::Stopped) => ErrorKind::Unavailable,
+            E::Volume(VolumeError::Missing(_) | VolumeError::Busy(_) | VolumeError::Stopped) => {
+                ErrorKind::Unavailable
+            }
             E::BadChunk(_) | E::DataFolder { .. } | E::Volume(_) | E::Index(_) | E::Membership(_) => {
                 ErrorKind::Internal
             }

@@ -14,7 +14,9 @@ mod edit;
 mod entry;
 mod error;
 mod folders;
+mod history;
 mod holder;
+mod index_file;
 mod namespace;
 mod placement;
 mod remote;
@@ -31,13 +33,14 @@ pub use admin::{FolderPolicy, IndexStatus};
 pub use browse::{CopyHealth, CopyInfo};
 pub use checksum::{Algorithm, Checksum, ChecksumError};
 pub use covey_index::Policy;
-pub use covey_volume::ScanReport;
+pub use covey_volume::{ScanReport, VerifyReport};
 pub use download::Download;
 pub use drive::{Drive, DriveConfig};
 pub use entry::{
     Amendment, Condition, Entry, Etags, MoveOptions, PropertyChange, Quota, WriteOptions, Written,
 };
 pub use error::{DriveError, ErrorKind};
+pub use history::{Emptied, OldEntry, RestoreOptions, Restored};
 pub use placement::KnownVolume;
 pub use resumable::{ResumableUploads, ResumeError, UploadPlan, UploadProgress};
 pub use shared::{Needed, SharedDrive};

@@ -5,15 +5,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use covey_index::{Freshness, Index, Leadership, Policy, Store, Synchronizer};
+use covey_index::{Freshness, Index, Leadership, Policy, Synchronizer};
 use covey_membership::{Membership, VolumeHealth};
 use covey_model::{DrivePath, Timing, VolumeId};
-use covey_volume::Volume;
+use covey_volume::{Status, Volume};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::task::TaskTracker;
 
+use crate::history::Stopwatch;
+use crate::index_file::{self, Reserve};
 use crate::{DriveError, rename};
 
 /// How long a call waits for a node that has just started to hear what it missed. A node that knows
@@ -43,6 +45,8 @@ pub(crate) struct Namespace {
     pub(crate) peers: Option<Peers>,
     /// Work that must run to its end even if its caller goes away.
     pub(crate) tasks: TaskTracker,
+    pub(crate) reserve: Reserve,
+    pub(crate) running: Stopwatch,
     volumes: RwLock<Vec<Arc<Volume>>>,
     volumes_changed: Arc<Notify>,
 }
@@ -55,13 +59,14 @@ impl Namespace {
     ) -> Result<Arc<Self>, DriveError> {
         let (file, shared) = (file.to_owned(), membership.is_some());
         let index = blocking(move || {
-            let mut store = Store::open(&file, &[covey_volume::TABLES, rename::TABLES], rand::random())?;
+            let reserve = Reserve::beside(&file);
+            let mut store = index_file::open(&file)?;
             if !shared {
                 store.limit_log(0);
             }
-            Index::start(store, &file)
+            Ok::<_, DriveError>((Index::start(store, &file)?, reserve))
         });
-        let index = index.await?;
+        let (index, reserve) = index.await?;
         rename::finish_interrupted(&index).await?;
         let peers = membership.map(|membership| Peers {
             sync: Synchronizer::start(index.clone(), membership.clone(), timing),
@@ -69,7 +74,16 @@ impl Namespace {
             membership,
         });
         let (volumes, volumes_changed) = Default::default();
-        Ok(Arc::new(Self { index, timing, peers, tasks: TaskTracker::new(), volumes, volumes_changed }))
+        Ok(Arc::new(Self {
+            index,
+            timing,
+            peers,
+            tasks: TaskTracker::new(),
+            reserve,
+            running: Stopwatch::start(),
+            volumes,
+            volumes_changed,
+        }))
     }
 
     pub(crate) async fn close(self: &Arc<Self>) {
@@ -145,15 +159,29 @@ impl Namespace {
 
     /// Has every volume look for its marker and at its free space.
     pub(crate) async fn refresh_volumes(&self) {
-        let volumes = self.volumes();
+        self.refresh(self.volumes()).await;
+    }
+
+    async fn refresh(&self, volumes: Vec<Arc<Volume>>) {
         _ = tokio::task::spawn_blocking(move || volumes.iter().for_each(|volume| volume.refresh())).await;
         self.tell_health();
     }
 
-    fn tell_health(&self) {
+    pub(crate) fn tell_health(&self) {
         let health = |volume: &Arc<Volume>| {
-            let covey_volume::Status { missing, capacity, free, files, bytes } = volume.status();
-            VolumeHealth { id: volume.id(), missing, capacity, free, files, bytes }
+            let Status { missing, capacity, free, files, bytes, low_space, oldest_check, damaged } =
+                volume.status();
+            VolumeHealth {
+                id: volume.id(),
+                missing,
+                capacity,
+                free,
+                files,
+                bytes,
+                low_space,
+                oldest_check: Some(oldest_check),
+                damaged,
+            }
         };
         if let Some(peers) = &self.peers {
             peers.membership.set_volume_health(self.volumes().iter().map(health).collect());
@@ -183,7 +211,13 @@ impl Namespace {
                 () = tokio::time::sleep_until(figures_due.unwrap_or_else(Instant::now)), if figures_due.is_some() => {
                     figures_due = None;
                 }
-                _ = refresh.tick() => self.refresh_volumes().await,
+                _ = refresh.tick() => {
+                    let mut troubled = self.volumes();
+                    troubled.retain(|volume| volume.needs_polling());
+                    if !troubled.is_empty() {
+                        self.refresh(troubled).await;
+                    }
+                }
                 () = self.volumes_changed.notified() => {}
                 Ok(()) = freshness.changed() => {}
             }

@@ -25,15 +25,18 @@ impl Txn<'_> {
             Replace::Content(content) => sibling.version.content() == Some(content),
             Replace::Nothing => false,
         });
-        let mut causal = slot.causal.clone();
+        let (mut causal, mut placed) = (slot.causal.clone(), self.now());
         for old in replaced {
             causal.remove(old.dot);
             // A new date or property leaves the same bytes live, and so nothing for history to keep.
-            if old.version.body != version.body {
+            if old.version.body == version.body {
+                placed = placed.min(old.version.placed);
+            } else {
                 self.remember(&slot.path, old.dot, old.version.clone(), Fate::Replaced)?;
             }
         }
-        causal.add(self.value(slot.causal.live().map(|(_, value)| value.stamp).max(), version));
+        let version = Version { placed, ..version.clone() };
+        causal.add(self.value(slot.causal.live().map(|(_, value)| value.stamp).max(), &version));
         self.write_entry(slot, causal)
     }
 

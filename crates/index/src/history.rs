@@ -1,10 +1,17 @@
 //! Versions that are no longer live: the trash, earlier versions, and tombstones.
 
-use covey_model::{Body, DrivePath, Time};
+mod retention;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use covey_model::{Body, Digest, DrivePath, Time};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use crate::row::{Dot, Kind};
+pub(crate) use self::retention::UNDATED;
+pub use self::search::Sought;
+use crate::row::{Dot, Kind, WriterId};
 use crate::view::{blob, collect, latest};
 use crate::{IndexError, Txn, Version, View};
 
@@ -33,6 +40,48 @@ pub struct Past {
     /// Whether it can be restored, so that its copies must be kept. Otherwise the row is a tombstone,
     /// kept for good so that a leftover on some disk is never taken for a new file.
     pub kept: bool,
+}
+
+impl Past {
+    /// All that is left of it once it cannot be restored.
+    fn tombstone(self) -> Self {
+        let Version { id, body, modified, placed, .. } = self.version;
+        Self { version: Version { placed, ..Version::new(id, body, modified) }, kept: false, ..self }
+    }
+}
+
+/// A history row.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Former {
+    /// Where the version was.
+    pub path: DrivePath,
+    /// Names it among the versions that its path has ever had.
+    pub dot: Dot,
+    /// What it was, and what became of it.
+    pub past: Past,
+}
+
+impl Former {
+    /// A short name for the row, the same on every node.
+    pub fn id(&self) -> String {
+        format!("{:.12}", Digest::of(&self.key()))
+    }
+
+    fn key(&self) -> Vec<u8> {
+        key(&self.path, self.dot)
+    }
+
+    fn parse(key: &[u8], past: Past) -> Option<Self> {
+        let (rest, counter) = key.split_last_chunk()?;
+        let (path, writer) = rest.split_last_chunk()?;
+        let dot =
+            Dot { writer: WriterId(i64::from_be_bytes(*writer)), counter: i64::from_be_bytes(*counter) };
+        Some(Self { path: str::from_utf8(path.strip_suffix(&[0])?).ok()?.parse().ok()?, dot, past })
+    }
+}
+
+fn key(path: &DrivePath, dot: Dot) -> Vec<u8> {
+    [path.as_str().as_bytes(), &[0], &dot.writer.0.to_be_bytes(), &dot.counter.to_be_bytes()].concat()
 }
 
 impl View<'_> {
@@ -79,17 +128,32 @@ impl Txn<'_> {
         &mut self,
         path: &DrivePath,
         dot: Dot,
-        mut version: Version,
+        version: Version,
         fate: Fate,
     ) -> Result<(), IndexError> {
         // Clients create a file empty and then fill it; that first version is of no use to anyone.
         let placeholder = fate == Fate::Replaced && version.content().is_some_and(|it| it.size == 0);
-        let kept = fate != Fate::Moved && !placeholder;
-        if !kept {
-            version = Version::new(version.id, version.body, version.modified);
+        let past = Past { version, fate, ended: self.now(), kept: true };
+        let past = if fate == Fate::Moved || placeholder { past.tombstone() } else { past };
+        self.set_latest(Kind::PAST, key(path, dot), &past)
+    }
+
+    /// Turns a kept row into a tombstone, so that its copies may be destroyed.
+    pub fn forget(&mut self, former: &Former) -> Result<(), IndexError> {
+        self.set_latest(Kind::PAST, former.key(), &former.past.clone().tombstone())
+    }
+
+    /// Lets a deleted version that has been restored stay on as a mere earlier version.
+    pub fn take_from_trash(&mut self, former: &Former) -> Result<(), IndexError> {
+        // Read afresh, as it may have expired while it was being restored.
+        let sql = "SELECT state FROM rows WHERE kind = ?1 AND key = ?2";
+        let stored =
+            collect(self.db(), sql, params![Kind::PAST.0, former.key()], |row| latest::<Past>(row, 0))?;
+        match stored.into_iter().next() {
+            Some((_, past)) if past.kept && past.fate == Fate::Deleted => {
+                self.set_latest(Kind::PAST, former.key(), &Past { fate: Fate::Replaced, ..past })
+            }
+            _ => Ok(()),
         }
-        let (writer, counter) = (dot.writer.0.to_be_bytes(), dot.counter.to_be_bytes());
-        let key = [path.as_str().as_bytes(), &[0], &writer, &counter].concat();
-        self.set_latest(Kind::PAST, key, &Past { version, fate, ended: self.now(), kept })
     }
 }

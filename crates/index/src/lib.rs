@@ -34,7 +34,7 @@ pub use edit::Replace;
 pub use error::IndexError;
 pub use glob::Glob;
 pub use head::{Head, SetDigest};
-pub use history::{Fate, Past};
+pub use history::{Fate, Former, Past, Sought};
 pub use index::{Committed, Index};
 pub use leadership::Leadership;
 pub use lease::{Claim, Lease};

@@ -18,15 +18,19 @@ CREATE INDEX entries_in_conflict ON entries (conflict, parent, name) WHERE confl
 
 -- Rows of every other kind, known or not.
 CREATE TABLE rows (
-    kind      INTEGER NOT NULL,
-    key       BLOB NOT NULL,
-    past_born INTEGER, -- of the body that a history row names
-    kept_born INTEGER, -- the same, while it can be restored
-    state     BLOB NOT NULL,
+    kind       INTEGER NOT NULL,
+    key        BLOB NOT NULL,
+    past_born  INTEGER, -- of the body that a history row names
+    kept_born  INTEGER, -- the same, while it can be restored
+    kept_id    BLOB,    -- of the file or folder, while it can be restored
+    kept_since INTEGER, -- local: this node's running time when it dated such a row
+    state      BLOB NOT NULL,
     PRIMARY KEY (kind, key)
 ) WITHOUT ROWID;
 CREATE INDEX rows_by_past_born ON rows (past_born) WHERE past_born IS NOT NULL;
 CREATE INDEX rows_by_kept_born ON rows (kept_born) WHERE kept_born IS NOT NULL;
+CREATE INDEX rows_by_kept_id ON rows (kept_id) WHERE kept_id IS NOT NULL;
+CREATE INDEX rows_by_kept_since ON rows (kept_since) WHERE kept_since IS NOT NULL;
 
 -- Recent changes by every writer, oldest first.
 CREATE TABLE log (

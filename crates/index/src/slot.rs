@@ -21,6 +21,8 @@ pub struct Version {
     pub modified: Time,
     /// When the first version was written.
     pub created: Time,
+    /// When these bytes came to this path. [`Txn::put`](crate::Txn::put) sets it.
+    pub placed: Time,
     /// The user who wrote it; empty for what was found on a volume.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub author: String,
@@ -38,8 +40,8 @@ pub struct Version {
 impl Version {
     /// A first version with nothing attached.
     pub fn new(id: FileId, body: Option<Body>, modified: Time) -> Self {
-        let (author, checksums, properties) = Default::default();
-        Self { id, body, modified, created: modified, author, checksums, properties, conflict: false }
+        let (placed, author, checksums, properties) = Default::default();
+        Self { id, body, modified, created: modified, placed, author, checksums, properties, conflict: false }
     }
 
     /// A file's content; none for a folder.

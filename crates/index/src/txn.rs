@@ -8,6 +8,7 @@ use rusqlite::params;
 use serde::Serialize;
 
 use crate::codec::{decode, encode, pack};
+use crate::history::UNDATED;
 use crate::row::{Causal, Kind, Row, Stamp, State, Value};
 use crate::store::Author;
 use crate::view::{blob, collect};
@@ -113,14 +114,20 @@ impl Txn<'_> {
                 return Ok(());
             }
             self.head.digest.toggle(kind, key, &pack(&old));
-            self.head.expiries +=
-                u64::from(births(kind, &old).1.is_some() && births(kind, &state).1.is_none());
+            let keeps_body =
+                |state| past_in(kind, state).is_some_and(|it| it.kept && it.version.body.is_some());
+            self.head.expiries += u64::from(keeps_body(&old) && !keeps_body(&state));
         }
         let packed = pack(&state);
         self.head.digest.toggle(kind, key, &packed);
-        let (past_born, kept_born) = births(kind, &state);
-        let sql = "INSERT OR REPLACE INTO rows (kind, key, past_born, kept_born, state) VALUES (?1, ?2, ?3, ?4, ?5)";
-        self.db().prepare_cached(sql)?.execute(params![kind.0, key, past_born, kept_born, packed])?;
+        let past = past_in(kind, &state);
+        let born = past.as_ref().and_then(|past| past.version.body).map(|body| body.born);
+        let kept_id = past.filter(|past| past.kept).map(|past| *past.version.id.as_bytes());
+        let sql = "INSERT OR REPLACE INTO rows (kind, key, past_born, kept_born, kept_id, kept_since, state)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+        let values =
+            params![kind.0, key, born, kept_id.and(born), kept_id, kept_id.and(Some(UNDATED)), packed];
+        self.db().prepare_cached(sql)?.execute(values)?;
         match (kind, copies::parse_key(key)) {
             (Kind::COPY, Some((born, _))) => self.feed_entries_born(born)?,
             (Kind::POLICY | Kind::SETTING, _) => self.head.rule_changes += 1,
@@ -201,10 +208,8 @@ fn packed_state(slot: &Slot) -> Vec<u8> {
     pack(&State::Causal(slot.causal.clone()))
 }
 
-/// The birth of the body that a history row names, and the same again if the row keeps it.
-fn births(kind: Kind, state: &State) -> (Option<i64>, Option<i64>) {
-    let (Kind::PAST, State::Latest(value)) = (kind, state) else { return (None, None) };
-    let Ok(past) = decode::<Past>(&value.payload) else { return (None, None) };
-    let born = past.version.body.map(|body| body.born);
-    (born, born.filter(|_| past.kept))
+/// The payload of a history row.
+fn past_in(kind: Kind, state: &State) -> Option<Past> {
+    let (Kind::PAST, State::Latest(value)) = (kind, state) else { return None };
+    decode(&value.payload).ok()
 }

@@ -68,16 +68,24 @@ timings! {
     lease_renew = 10,
     /// An upload that sends nothing for this long is dropped.
     upload_idle = 1800,
-    /// Between checks of each volume's marker and free space.
+    /// Between looks at a volume that is missing or short of room.
     volume_refresh = 60,
     /// Between full rescans of each volume.
     rescan = 1800,
     /// A file on a volume must rest this long before it is adopted.
     settle = 2,
+    /// A file that its writer keeps open must rest this long before it is adopted.
+    settle_open = 300,
+    /// Every byte on a volume is read and checked within this time.
+    scrub = 30 * 86_400,
+    /// Between the passes that share that work.
+    scrub_pass = 86_400,
     /// The longest wait before the leader tries a failed copy again.
     plan = 60,
     /// The copies of a node that is offline for this long are made again elsewhere.
     offline_grace = 600,
+    /// Between rounds of nightly work, such as expiring history.
+    nightly = 86_400,
 }
 
 impl Timing {

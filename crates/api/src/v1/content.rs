@@ -14,8 +14,12 @@ use crate::error::ApiError;
 use crate::route::Call;
 
 pub(super) async fn download(call: Call) -> Result<Response, ApiError> {
-    let at: Vpath = call.query::<wire::PathQuery>()?.path.parse()?;
-    let entry = call.node.drive.stat(&call.who, &at).await?;
+    let wire::ContentQuery { path, version } = call.query()?;
+    let at: Vpath = path.parse()?;
+    let entry = match version {
+        Some(id) => call.node.drive.version(&call.who, &at, &id).await?.entry,
+        None => call.node.drive.stat(&call.who, &at).await?,
+    };
     let Some(sha256) = entry.sha256() else {
         return Err(ApiError::new(ErrorCode::WrongType, format!("{at} is a folder; list it instead")));
     };

@@ -42,20 +42,24 @@ pub(super) async fn glob(call: Call) -> Result<Json<wire::Page>, ApiError> {
     Ok(page(entries, limit, DrivePath::as_str))
 }
 
-struct Listing {
-    at: Vpath,
-    after: Option<String>,
-    limit: usize,
+pub(super) struct Listing {
+    pub(super) at: Vpath,
+    pub(super) after: Option<String>,
+    pub(super) limit: usize,
 }
 
 impl Listing {
-    fn of(call: &Call) -> Result<Self, ApiError> {
+    pub(super) fn of(call: &Call) -> Result<Self, ApiError> {
         let wire::ListQuery { path, after, limit } = call.query()?;
-        Ok(Self { at: path.parse()?, after, limit: limit.unwrap_or(wire::MAX_PAGE).clamp(1, wire::MAX_PAGE) })
+        Ok(Self { at: path.parse()?, after, limit: page_size(limit) })
     }
 }
 
-fn page(entries: Vec<Entry>, limit: usize, cursor: fn(&DrivePath) -> &str) -> Json<wire::Page> {
+pub(super) fn page_size(limit: Option<usize>) -> usize {
+    limit.unwrap_or(wire::MAX_PAGE).clamp(1, wire::MAX_PAGE)
+}
+
+pub(super) fn page(entries: Vec<Entry>, limit: usize, cursor: fn(&DrivePath) -> &str) -> Json<wire::Page> {
     let next = entries.last().filter(|_| entries.len() >= limit).map(|last| cursor(&last.path).to_owned());
     Json(wire::Page { entries: entries.into_iter().map(Into::into).collect(), next })
 }

@@ -4,8 +4,12 @@
 //! nanoseconds. A path given as a `String` is `cluster:/a`, `/a` or `user:/a`. A route that names
 //! no answer gives 204, and every refusal is an [`Error`].
 
+mod history;
+
 use covey_model::{ClusterId, Digest, DrivePath, FileId, NodeId, Time, VolumeId};
 use serde::{Deserialize, Serialize};
+
+pub use self::history::*;
 
 /// Where the routes are.
 pub const PREFIX: &str = "/api/v1";
@@ -364,16 +368,24 @@ pub struct SetPolicy {
     pub write_copies: Option<u8>,
 }
 
-/// One path, for three routes.
+/// One path, for two routes.
 ///
 /// - `GET /files/stat` answers with a [`Stat`].
-/// - `GET /files/content` gives the bytes. It honours `Range` (one range), `If-Range`, `If-Match`
-///   and `If-None-Match`, and sends `ETag`, `X-Covey-Sha256` and `X-Covey-Modified` (a [`Time`]).
 /// - `DELETE /policies` unsets the folder's policy.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PathQuery {
     /// The path.
     pub path: String,
+}
+
+/// `GET /files/content` gives a file's bytes. It honours `Range` (one range), `If-Range`, `If-Match`
+/// and `If-None-Match`, and sends `ETag`, `X-Covey-Sha256` and `X-Covey-Modified` (a [`Time`]).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ContentQuery {
+    /// The file.
+    pub path: String,
+    /// One of its earlier versions; by default the current one.
+    pub version: Option<String>,
 }
 
 /// A file or folder.

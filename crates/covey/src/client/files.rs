@@ -5,9 +5,11 @@ use std::io;
 
 use bytes::Bytes;
 use covey_api::wire::{self, Entry, ErrorCode};
-use covey_model::Vpath;
+use covey_model::{DrivePath, Vpath};
 use http::StatusCode;
 use http::header::{IF_MATCH, RANGE};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::{Answer, Call, Client, ClientError, Retry};
 use crate::error::Error;
@@ -48,6 +50,15 @@ impl Client {
         Listing::new(self, "/files/walk", folder)
     }
 
+    /// What `/trash` or `/versions` has for a path.
+    pub(crate) fn old_entries(&self, route: &'static str, path: &Vpath) -> Listing<wire::OldEntry> {
+        Listing::new(self, route, path)
+    }
+
+    pub(crate) fn conflicts(&self) -> Listing {
+        Listing::new(self, "/conflicts", &Vpath::cluster(DrivePath::root()))
+    }
+
     pub(crate) async fn make_folder(&self, path: &Vpath, parents: bool) -> Result<Entry, ClientError> {
         let request = wire::MakeFolder { path: path.to_string(), parents };
         let mut retry = Retry::default();
@@ -62,40 +73,47 @@ impl Client {
 }
 
 /// Entries, of which one page is in memory.
-pub(crate) struct Listing {
+pub(crate) struct Listing<T = Entry> {
     client: Client,
     route: &'static str,
     query: wire::ListQuery,
-    entries: VecDeque<Entry>,
+    entries: VecDeque<T>,
     more: bool,
     is_literal: bool,
 }
 
-impl Listing {
+/// What the pages of all listings have in common.
+#[derive(Deserialize)]
+struct Page<T> {
+    entries: Vec<T>,
+    next: Option<String>,
+}
+
+impl<T: DeserializeOwned> Listing<T> {
     fn new(client: &Client, route: &'static str, path: &Vpath) -> Self {
         let query = wire::ListQuery { path: path.to_string(), ..wire::ListQuery::default() };
         Self { client: client.clone(), route, query, entries: VecDeque::new(), more: true, is_literal: false }
     }
 
     /// The entry, if [`Client::find`] found the path itself rather than matches of it.
-    pub(crate) fn only(&self) -> Option<&Entry> {
+    pub(crate) fn only(&self) -> Option<&T> {
         self.entries.front().filter(|_| self.is_literal)
     }
 
-    pub(crate) async fn next(&mut self) -> Result<Option<Entry>, ClientError> {
+    pub(crate) async fn next(&mut self) -> Result<Option<T>, ClientError> {
         self.fill().await?;
         Ok(self.entries.pop_front())
     }
 
     /// The first page, and whether that is all.
-    pub(crate) async fn first_page(mut self) -> Result<(VecDeque<Entry>, bool), ClientError> {
+    pub(crate) async fn first_page(mut self) -> Result<(VecDeque<T>, bool), ClientError> {
         self.fill().await?;
         Ok((self.entries, !self.more))
     }
 
     async fn fill(&mut self) -> Result<(), ClientError> {
         while self.entries.is_empty() && self.more {
-            let page: wire::Page = self.client.ask(Call::get(self.route).query(&self.query)).await?;
+            let page: Page<T> = self.client.ask(Call::get(self.route).query(&self.query)).await?;
             if page.next.is_some() && page.next == self.query.after {
                 return Err(ClientError::Nonsense("a listing does not advance"));
             }
@@ -111,6 +129,7 @@ pub(crate) struct Download<'a> {
     client: &'a Client,
     path: &'a Vpath,
     entry: &'a Entry,
+    version: Option<&'a str>,
     offset: u64,
     answer: Option<Answer>,
     retry: Retry,
@@ -118,7 +137,12 @@ pub(crate) struct Download<'a> {
 
 impl<'a> Download<'a> {
     pub(crate) fn new(client: &'a Client, path: &'a Vpath, entry: &'a Entry, offset: u64) -> Self {
-        Self { client, path, entry, offset, answer: None, retry: Retry::default() }
+        Self { client, path, entry, version: None, offset, answer: None, retry: Retry::default() }
+    }
+
+    /// Names the earlier version that the entry is, if it is one.
+    pub(crate) fn of_version(self, version: Option<&'a str>) -> Self {
+        Self { version, ..self }
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, ClientError> {
@@ -153,7 +177,9 @@ impl<'a> Download<'a> {
     }
 
     async fn request(&self) -> Result<Answer, ClientError> {
-        let call = Call::get("/files/content").path(self.path).header(IF_MATCH, &self.entry.etag);
+        let query =
+            wire::ContentQuery { path: self.path.to_string(), version: self.version.map(str::to_owned) };
+        let call = Call::get("/files/content").query(&query).header(IF_MATCH, &self.entry.etag);
         if self.offset == 0 {
             return self.client.send(&call).await;
         }

@@ -120,16 +120,21 @@ impl Cat {
             let Some(mut found) = tally.check(client.find(path).await)? else { continue };
             while let Some(entry) = found.next().await? {
                 let path = path.with_path(entry.path.clone());
-                tally.record(print_file(&path, &entry, client).await)?;
+                tally.record(print_file(&path, &entry, None, client).await)?;
             }
         }
         tally.finish()
     }
 }
 
-async fn print_file(path: &Vpath, entry: &Entry, client: &Client) -> Result<(), Error> {
+pub(super) async fn print_file(
+    path: &Vpath,
+    entry: &Entry,
+    version: Option<&str>,
+    client: &Client,
+) -> Result<(), Error> {
     let sha256 = entry.sha256.ok_or_else(|| Error::remote(path, FileError::IsFolder))?;
-    let mut download = Download::new(client, path, entry, 0);
+    let mut download = Download::new(client, path, entry, 0).of_version(version);
     let mut hasher = Sha256::new();
     while let Some(bytes) = download.next().await.map_err(|error| Error::remote(path, error))? {
         hasher.update(&bytes);

@@ -7,6 +7,7 @@ mod crash;
 mod demo;
 mod drive;
 mod harness;
+mod history;
 mod membership;
 mod settings;
 mod start;

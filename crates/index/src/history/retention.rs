@@ -1,0 +1,62 @@
+//! When history expires.
+//!
+//! No wall clock has a say, and neither has any other node. Each node counts how long it has been
+//! running, and notes that count on a kept row at its first step after the row arrived. So a row's age is
+//! time that this very node has spent with it. A node that is off, crashes or loses its index makes
+//! history last longer; nothing makes it shorter.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use rusqlite::params;
+
+use crate::{IndexError, Txn};
+
+/// The date of a row that has arrived since the last step. No count ever reaches it.
+pub(crate) const UNDATED: i64 = i64::MAX;
+
+/// Steps are a day apart. A monotonic clock that claims much more may have jumped with a virtual machine.
+const LONGEST_STEP: Duration = Duration::from_secs(2 * 86_400);
+
+/// Rows dated in one change.
+const BATCH: usize = 2000;
+
+fn millis(span: Duration) -> i64 {
+    span.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// The count of running milliseconds after a step of `elapsed`.
+fn advanced(running: i64, elapsed: Duration) -> i64 {
+    running.saturating_add(millis(elapsed.min(LONGEST_STEP))).min(UNDATED - 1)
+}
+
+/// The latest date of a row that has been kept for `keep`.
+fn cutoff(running: i64, keep: Duration) -> i64 {
+    running.saturating_sub(millis(keep))
+}
+
+impl Txn<'_> {
+    /// Counts the monotonic time since the last call, then dates new rows, and says whether more of those
+    /// may wait. This is local, and writes nothing while history is empty.
+    pub fn age_history(&mut self, elapsed: Duration) -> Result<bool, IndexError> {
+        if !self.db().prepare_cached("SELECT 1 FROM rows WHERE kept_since IS NOT NULL")?.exists([])? {
+            return Ok(false);
+        }
+        self.head.running_millis = advanced(self.head.running_millis, elapsed);
+        let sql = "UPDATE rows SET kept_since = ?1 WHERE (kind, key) IN
+                   (SELECT kind, key FROM rows WHERE kept_since = ?2 LIMIT +?3)";
+        let values = params![self.head.running_millis, UNDATED, BATCH as i64];
+        Ok(self.db().prepare_cached(sql)?.execute(values)? == BATCH)
+    }
+
+    /// Turns up to `limit` rows that this node has had for `keep` into tombstones, and says how many.
+    pub fn expire_history(&mut self, keep: Duration, limit: u32) -> Result<u32, IndexError> {
+        let (sql, mut due) = ("SELECT key, state FROM rows WHERE kept_since <= ?1 LIMIT +?2", Vec::new());
+        self.visit(sql, params![cutoff(self.head.running_millis, keep), limit], |former| {
+            due.push(former);
+            ControlFlow::Continue(())
+        })?;
+        due.iter().try_for_each(|former| self.forget(former))?;
+        Ok(due.len() as u32)
+    }
+}
