@@ -47,6 +47,16 @@ impl Time {
         Duration::from_nanos(self.0.abs_diff(other.0))
     }
 
+    /// The instant `span` later.
+    pub fn plus(self, span: Duration) -> Self {
+        Self(self.0.saturating_add_unsigned(span.as_nanos().try_into().unwrap_or(u64::MAX)))
+    }
+
+    /// The instant `span` earlier.
+    pub fn minus(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub_unsigned(span.as_nanos().try_into().unwrap_or(u64::MAX)))
+    }
+
     /// The instant in UTC, written by a `strftime` pattern.
     pub fn format(self, pattern: &str) -> impl fmt::Display {
         jiff::Timestamp::from_second(self.seconds()).unwrap_or_default().strftime(pattern)

@@ -159,7 +159,7 @@ pub(crate) enum Verdict {
     Rot(Line),
     /// A new version, which replaces the ledger's and no other.
     Edit(Line),
-    /// The file that was at another path.
+    /// The file that was at another path. It replaces the ledger's version, if there is one.
     Rename(DrivePath, Body),
     /// A new version that replaces nothing.
     New,
@@ -181,8 +181,8 @@ pub(crate) fn judge(evidence: Evidence) -> Verdict {
         (Some(line), ..) if line.stat == stat || line.damage == Some(content.sha256) => {
             Verdict::Rot(Line { stat, damage: Some(content.sha256), ..line })
         }
+        (_, _, _, Some((from, body))) => Verdict::Rename(from, body),
         (Some(line), ..) => Verdict::Edit(line),
-        (None, _, _, Some((from, body))) => Verdict::Rename(from, body),
         (None, _, Some(body), None) => Verdict::Copy(body),
         (None, None, None, None) => Verdict::New,
     }
@@ -236,6 +236,9 @@ mod tests {
         let written_again = Body { born: 2, ..line.body };
         assert_eq!(judge(hashed(2, &[written_again], Some(body("new")))), Verdict::Copy(body("new")));
         assert_eq!(judge(hashed(1, &[line.body], None)), Verdict::Rot(rotten));
+        let moved = (DrivePath::root(), body("new"));
+        let replaced = Evidence { vanished: Some(moved.clone()), ..hashed(2, &[line.body], None) };
+        assert_eq!(judge(replaced), Verdict::Rename(moved.0, moved.1));
         let touched = Evidence { ledger: Some(rotten), ..hashed(2, &[line.body], None) };
         assert_eq!(judge(touched), Verdict::Rot(Line { stat: stat(2), ..rotten }));
     }

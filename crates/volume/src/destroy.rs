@@ -124,8 +124,8 @@ impl Pass<'_> {
             return Ok(());
         }
         for (path, line) in self.lines_of(&body)? {
-            let place = self.ledger.on_disk(self.view, &path)?;
-            if matches!(self.disk.look(&place)?, Found::File(seen) if seen.stat == line.stat) {
+            let (place, found) = self.look(&path)?;
+            if matches!(found, Found::File(seen) if seen.stat == line.stat) {
                 self.disk.destroy(&place)?;
                 self.set_line(&path, body, None);
                 self.prune_above(&path, &place)?;

@@ -19,10 +19,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use covey_model::{Body, Digest, RESERVED_NAME, Time, VolumeId};
+use parking_lot::Mutex;
 
 use crate::File;
 use crate::decide::Found;
 use crate::error::About;
+use crate::names::{Listings, Quirks};
 use crate::{Dir, Machine};
 use crate::{Marker, VolumeError};
 
@@ -75,11 +77,18 @@ pub(crate) struct Site {
     pub(crate) volume: VolumeId,
     /// Tells this run's scratch files from those that a dead one left.
     pub(crate) run: u64,
+    pub(crate) quirks: Mutex<Quirks>,
 }
 
 impl Site {
     pub(crate) fn new(machine: Arc<dyn Machine>, folder: &Path, volume: VolumeId) -> Arc<Self> {
-        Arc::new(Self { run: machine.random(), machine, folder: folder.into(), volume })
+        Arc::new(Self {
+            run: machine.random(),
+            machine,
+            folder: folder.into(),
+            volume,
+            quirks: Mutex::default(),
+        })
     }
 }
 
@@ -91,6 +100,7 @@ pub(crate) struct Disk {
     /// The folder used last, which is most often the next one too.
     recent: (PathBuf, Arc<dyn Dir>),
     unsynced: BTreeMap<PathBuf, Arc<dyn Dir>>,
+    pub(crate) listings: Listings,
 }
 
 impl Disk {
@@ -110,6 +120,7 @@ impl Disk {
                     root,
                     recent,
                     unsynced: BTreeMap::new(),
+                    listings: Listings::default(),
                 })
             }
             Err::<_, io::Error>(cause) if !is_absence(&cause) => Err(cause).about(folder, RESERVED_NAME),
@@ -205,6 +216,8 @@ impl Disk {
         let ((old_parent, old_name), (new_parent, new_name)) = (split(from), split(to));
         let (source, target) = (self.descend(old_parent, false)?, self.make_dir(new_parent)?);
         rename(&*source, old_name, &*target, new_name).about(&self.folder, to)?;
+        self.listings.note_gone(old_parent, old_name);
+        self.listings.note_new(new_parent, new_name);
         self.unsynced.extend([(old_parent.to_owned(), source), (new_parent.to_owned(), target)]);
         Ok(())
     }
@@ -221,6 +234,7 @@ impl Disk {
         let (parent, name) = split(path);
         let Some(dir) = self.find_dir(parent)? else { return Ok(()) };
         dir.remove_file(name).about(&self.folder, path)?;
+        self.listings.note_gone(parent, name);
         self.unsynced.insert(parent.to_owned(), dir);
         Ok(())
     }
@@ -231,6 +245,7 @@ impl Disk {
         let Some(dir) = self.find_dir(parent)? else { return Ok(false) };
         let removed = dir.remove_empty_child(name).about(&self.folder, path)?;
         if removed {
+            self.listings.note_gone(parent, name);
             self.unsynced.remove(path);
             self.unsynced.insert(parent.to_owned(), dir);
         }

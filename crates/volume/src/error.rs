@@ -12,7 +12,7 @@ pub enum VolumeError {
     #[error("the volume at {0} is missing (its .covey marker is not there); mount its disk again")]
     Missing(PathBuf),
     /// No room.
-    #[error("the volume at {0} is full; free some space on its disk or add another volume")]
+    #[error("the volume at {0} is full or nearly so; free some space on its disk or add another volume")]
     Full(PathBuf),
     /// A path runs through a symbolic link.
     #[error("{0} is a symbolic link, and Covey follows none; remove it or choose another name")]
@@ -20,6 +20,16 @@ pub enum VolumeError {
     /// A path is taken by something that Covey will not move.
     #[error("{0} is in the way of what the drive has at that path; move it aside")]
     Obstructed(PathBuf),
+    /// A name must be escaped on this disk, and is too long for that.
+    #[error(
+        "{path} cannot be made: its disk does not allow {reason}, and the name is too long to be escaped; shorten it"
+    )]
+    Unnameable {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with its name.
+        reason: String,
+    },
     /// The volume has no file with the wanted bytes.
     #[error("the volume at {0} no longer has this file")]
     NoCopy(PathBuf),
@@ -51,6 +61,9 @@ pub enum VolumeError {
     /// The keeper's pass failed.
     #[error("the volume at {0} cannot be kept up to date; `covey volume list` shows why")]
     Untended(PathBuf),
+    /// Too many callers wait for it to be verified.
+    #[error("the volume at {0} is already being verified; try again when that is done")]
+    Busy(PathBuf),
     /// The volume has been closed.
     #[error("the volume is being closed; try again in a moment")]
     Stopped,

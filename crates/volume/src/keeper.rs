@@ -67,7 +67,7 @@ impl Keeper {
     }
 
     fn pass_or_note(&mut self, shared: &Shared, requests: Vec<Request>) -> bool {
-        self.pass(shared, requests).inspect_err(|error| shared.note_failure(error)).unwrap_or(false)
+        self.pass(shared, requests).inspect_err(|error| shared.note_dropped_pass(error)).unwrap_or(false)
     }
 
     /// Runs one pass, and says whether the feed has more.
@@ -83,6 +83,8 @@ impl Keeper {
             index.read_blocking(|view| self.act(shared, view, &mut disk, requests, &mut flushes))?;
         let cursor = cursor.unwrap_or(end.max(self.cursor));
         disk.sync()?;
+        disk.unescape_widowed().unwrap_or_else(|error| shared.note_failure(&error));
+        disk.sync()?;
         if !notes.is_empty() || cursor - self.stored_cursor > CURSOR_SLACK {
             let (ledger, id) = (*ledger, *id);
             let (tally, totals) = index.write_blocking(move |txn| {
@@ -91,7 +93,8 @@ impl Keeper {
             })?;
             self.stored_cursor = cursor;
             disk.note_cursor(cursor);
-            shared.note_pass(tally, totals, disk.space()?);
+            shared.note_pass(tally, totals);
+            shared.measure(&disk)?;
             if tally.new_chores {
                 shared.order(Order::Chores);
             }
@@ -127,7 +130,7 @@ impl Keeper {
         }
         let changed = view.changed_since(self.cursor, BATCH as u32)?;
         for (_, slot) in &changed {
-            pass.visit(slot, News::None)?;
+            pass.visit(slot, News::Changed)?;
         }
         Ok((pass.finish()?, changed.last().map(|(seq, _)| *seq)))
     }

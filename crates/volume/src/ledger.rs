@@ -1,21 +1,24 @@
 //! A node's notes on one of its volumes, kept in the index's database.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use covey_index::{IndexError, Txn, View, blob, collect, decode, encode, path_in};
-use covey_model::{Body, DrivePath, VolumeId};
+use covey_model::{Body, DrivePath, Time, VolumeId};
 use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::VolumeError;
 use crate::decide::Line;
+use crate::disk::Disk;
+use crate::names;
 use crate::os::name_from_bytes;
 
 /// The tables to open the index with.
 pub const TABLES: &str = include_str!("ledger.sql");
 
-const PAGE: u32 = 256;
+pub(crate) const PAGE: u32 = 256;
 
 /// Work on a path that is too slow for the keeper, or that failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub(crate) enum Chore {
     Duplicate(Body),
     /// Visit again.
     Revisit,
+    /// The file is gone. Give it up, unless it turns up under a new name.
+    Vanished { since: Time, likeness: i64 },
     /// The last visit failed, for this reason.
     Failed(String),
 }
@@ -36,21 +41,23 @@ pub(crate) struct Totals {
     pub(crate) walked: bool,
     pub(crate) files: u64,
     pub(crate) bytes: u64,
+    pub(crate) damaged: u64,
 }
 
 /// Names one volume's part of the tables.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Ledger(i64);
+pub(crate) struct Ledger(pub(crate) i64);
 
 impl Ledger {
     pub(crate) fn open(txn: &Txn<'_>, volume: VolumeId) -> Result<Self, IndexError> {
         let id = volume.as_bytes();
-        txn.db().execute("INSERT OR IGNORE INTO volumes (id) VALUES (?1)", [id])?;
+        let sql = "INSERT OR IGNORE INTO volumes (id, enrolled, passed) VALUES (?1, ?2, ?2)";
+        txn.db().execute(sql, params![id, txn.now().nanos()])?;
         Ok(Self(txn.db().query_row("SELECT number FROM volumes WHERE id = ?1", [id], |row| row.get(0))?))
     }
 
     pub(crate) fn erase(self, txn: &Txn<'_>) -> Result<(), IndexError> {
-        for table in ["ledger", "chores", "spellings"] {
+        for table in ["ledger", "chores", "spellings", "checks", "damaged"] {
             txn.db().execute(&format!("DELETE FROM {table} WHERE volume = ?1"), [self.0])?;
         }
         txn.db().execute("DELETE FROM volumes WHERE number = ?1", [self.0])?;
@@ -58,10 +65,12 @@ impl Ledger {
     }
 
     pub(crate) fn totals(self, view: View<'_>) -> Result<Totals, IndexError> {
-        let sql = "SELECT cursor, walked, files, bytes FROM volumes WHERE number = ?1";
+        let sql = "SELECT cursor, walked, files, bytes, (SELECT count(*) FROM damaged WHERE volume = ?1)
+                   FROM volumes WHERE number = ?1";
         let totals = collect(view.db(), sql, [self.0], |row| {
-            let (cursor, walked, files, bytes) = <(i64, bool, i64, i64)>::try_from(row)?;
-            Ok(Some(Totals { cursor, walked, files: files.cast_unsigned(), bytes: bytes.cast_unsigned() }))
+            let (cursor, walked, files, bytes, damaged) = <(i64, bool, i64, i64, i64)>::try_from(row)?;
+            let [files, bytes, damaged] = [files, bytes, damaged].map(i64::cast_unsigned);
+            Ok(Some(Totals { cursor, walked, files, bytes, damaged }))
         });
         Ok(totals?.pop().unwrap_or_default())
     }
@@ -90,14 +99,42 @@ impl Ledger {
         Ok(lines)
     }
 
-    pub(crate) fn lines_after(
+    /// The next paths with a line below `folder`. Those of a few folders that sort among them come too.
+    pub(crate) fn paths_near(
         self,
         view: View<'_>,
-        after: &DrivePath,
-    ) -> Result<Vec<(DrivePath, Line)>, IndexError> {
-        let sql = "SELECT parent, name, line FROM ledger
-                   WHERE volume = ?1 AND (parent, name) > (?2, ?3) ORDER BY 1, 2 LIMIT +?4";
-        self.page(view, sql, after)
+        folder: &DrivePath,
+        after: Option<&DrivePath>,
+    ) -> Result<Vec<DrivePath>, IndexError> {
+        let (parent, name) = after.map_or((folder.as_str(), ""), DrivePath::split);
+        let sql = "SELECT parent, name FROM ledger
+                   WHERE volume = ?1 AND (parent, name) > (?2, ?3) AND parent < ?4 ORDER BY 1, 2 LIMIT +?5";
+        // `0` follows `/`.
+        let end = format!("{}0", folder.as_str().trim_end_matches('/'));
+        collect(view.db(), sql, params![self.0, parent, name, end, PAGE], path_in)
+    }
+
+    /// Some vanished files with this likeness, and with this name if one is given.
+    pub(crate) fn vanished_like(
+        self,
+        view: View<'_>,
+        likeness: i64,
+        name: Option<&str>,
+    ) -> Result<Vec<DrivePath>, IndexError> {
+        let sql = "SELECT parent, name FROM chores INDEXED BY chores_by_likeness
+                   WHERE volume = ?1 AND likeness = ?2 AND name BETWEEN ?3 AND ?4 LIMIT +?5";
+        let (first, last) = name.map_or(("", "\u{10ffff}"), |name| (name, name));
+        collect(view.db(), sql, params![self.0, likeness, first, last, PAGE], path_in)
+    }
+
+    pub(crate) fn set_damaged(self, txn: &Txn<'_>, body: &Body, damaged: bool) -> Result<(), IndexError> {
+        let sql = if damaged {
+            "INSERT OR IGNORE INTO damaged (volume, body) VALUES (?1, ?2)"
+        } else {
+            "DELETE FROM damaged WHERE volume = ?1 AND body = ?2"
+        };
+        txn.db().execute(sql, params![self.0, encode(body)])?;
+        Ok(())
     }
 
     pub(crate) fn set_line(
@@ -138,7 +175,8 @@ impl Ledger {
     ) -> Result<Vec<(DrivePath, Chore)>, IndexError> {
         let sql = "SELECT parent, name, chore FROM chores
                    WHERE volume = ?1 AND (parent, name) > (?2, ?3) ORDER BY 1, 2 LIMIT +?4";
-        self.page(view, sql, after)
+        let (parent, name) = after.split();
+        collect(view.db(), sql, params![self.0, parent, name, PAGE], path_and_value)
     }
 
     pub(crate) fn set_chore(
@@ -149,8 +187,9 @@ impl Ledger {
     ) -> Result<(), IndexError> {
         let (parent, name) = path.split();
         if let Some(chore) = chore {
-            let sql = "INSERT OR REPLACE INTO chores (volume, parent, name, chore) VALUES (?1, ?2, ?3, ?4)";
-            txn.db().prepare_cached(sql)?.execute(params![self.0, parent, name, encode(chore)])?;
+            let likeness = if let Chore::Vanished { likeness, .. } = chore { Some(likeness) } else { None };
+            let sql = "INSERT OR REPLACE INTO chores (volume, parent, name, chore, likeness) VALUES (?1, ?2, ?3, ?4, ?5)";
+            txn.db().prepare_cached(sql)?.execute(params![self.0, parent, name, encode(chore), likeness])?;
         } else {
             let sql = "DELETE FROM chores WHERE volume = ?1 AND parent = ?2 AND name = ?3";
             txn.db().prepare_cached(sql)?.execute(params![self.0, parent, name])?;
@@ -159,14 +198,38 @@ impl Ledger {
     }
 
     /// Where `path` is on the disk, relative to the volume's folder.
-    pub(crate) fn on_disk(self, view: View<'_>, path: &DrivePath) -> Result<PathBuf, IndexError> {
-        let mut any = view.db().prepare_cached("SELECT 1 FROM spellings WHERE volume = ?1")?;
-        if !any.exists([self.0])? {
-            return Ok(path.names().collect());
+    pub(crate) fn place_of(
+        self,
+        view: View<'_>,
+        disk: &mut Disk,
+        path: &DrivePath,
+    ) -> Result<PathBuf, VolumeError> {
+        let any = view.db().prepare_cached("SELECT 1 FROM spellings WHERE volume = ?1")?.exists([self.0])?;
+        let mut steps = any.then(|| path.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1));
+        let mut place = PathBuf::new();
+        for name in path.names() {
+            let noted =
+                steps.as_mut().map(|steps| self.spelling(view, steps.next().as_ref().unwrap_or(path)));
+            match noted.transpose()?.flatten() {
+                Some(spelling) => place.push(spelling),
+                None => place.push(disk.spell(&place, name)?),
+            }
         }
-        let steps = std::iter::once(path.clone()).chain(path.ancestors()).filter(|step| !step.is_root());
-        let names = steps.map(|step| Ok(self.spelling(view, &step)?.unwrap_or_else(|| step.name().into())));
-        Ok(names.collect::<Result<Vec<OsString>, IndexError>>()?.into_iter().rev().collect())
+        Ok(place)
+    }
+
+    /// The path on the drive of what is or was at `place`, if it can have one.
+    pub(crate) fn path_at(self, view: View<'_>, place: &Path) -> Result<Option<DrivePath>, IndexError> {
+        let mut path = DrivePath::root();
+        for name in place {
+            let Some(child) =
+                self.spelt(view, &path, name)?.or_else(|| path.join(&names::natural(name)).ok())
+            else {
+                return Ok(None);
+            };
+            path = child;
+        }
+        Ok(Some(path))
     }
 
     pub(crate) fn spelling(self, view: View<'_>, path: &DrivePath) -> Result<Option<OsString>, IndexError> {
@@ -209,16 +272,6 @@ impl Ledger {
         let (parent, name) = path.split();
         Ok(collect(view.db(), sql, params![self.0, parent, name], |row| decode(blob(row, 0)?).map(Some))?
             .pop())
-    }
-
-    fn page<T: DeserializeOwned>(
-        self,
-        view: View<'_>,
-        sql: &str,
-        after: &DrivePath,
-    ) -> Result<Vec<(DrivePath, T)>, IndexError> {
-        let (parent, name) = after.split();
-        collect(view.db(), sql, params![self.0, parent, name, PAGE], path_and_value)
     }
 }
 

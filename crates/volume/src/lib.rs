@@ -5,24 +5,32 @@
 //! place, and moves what they replace to the volume's history. A user's bytes are destroyed
 //! in one module alone, `destroy`.
 
+mod changes;
+mod checks;
 mod decide;
 mod destroy;
 mod digests;
 mod disk;
 mod error;
+mod inspect;
 mod keeper;
 mod ledger;
 mod machine;
 mod marker;
+mod moves;
+mod names;
 mod notes;
 mod os;
 mod pass;
 mod reader;
 mod scanner;
+mod scrub;
 mod shared;
+mod space;
 mod stage;
 mod volume;
 mod walk;
+mod watch;
 
 pub use decide::{Found, Seen, Stat};
 pub use digests::Page;
@@ -32,6 +40,8 @@ pub use machine::{Dir, File, Machine, Names, OpenFile};
 pub use marker::Marker;
 pub use os::Os;
 pub use reader::Reader;
+pub use scrub::VerifyReport;
 pub use shared::{ScanReport, Status};
+pub use space::AUTO_READ_ONLY;
 pub use stage::{SPARE_BYTES, Stage};
 pub use volume::Volume;

@@ -89,6 +89,9 @@ pub trait OpenFile: Send + Sync {
     /// Makes its bytes and date durable.
     fn sync(&self) -> io::Result<()>;
 
+    /// Asks that the next reads come from the disk itself, where that can be asked.
+    fn forget_cached(&self) {}
+
     /// Its length.
     fn size(&self) -> io::Result<u64> {
         match self.look()? {

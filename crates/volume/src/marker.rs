@@ -11,7 +11,7 @@ use crate::disk::{DAMAGED, DIGESTS, HISTORY, STAGING};
 use crate::error::About;
 use crate::{Dir, Machine, Os};
 
-const FILE: &str = "volume.json";
+pub(crate) const FILE: &str = "volume.json";
 const DRAFT: &str = "volume.json.new";
 const MAX_BYTES: usize = 4096;
 

@@ -1,12 +1,13 @@
 //! What a pass has done and found, and how that enters the ledger and the index.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use covey_index::{CopyState, Fate, IndexError, Replace, Slot, Txn, Version};
+use covey_index::{CopyState, IndexError, Replace, Slot, Txn, Version};
 use covey_model::{Body, Content, DrivePath, Time, VolumeId};
 
 use crate::decide::{Evidence, Line, Stat, Verdict, judge};
 use crate::ledger::{Chore, Ledger};
+use crate::moves::{self, Origin};
 
 /// A file that was hashed and is not what the ledger says.
 #[derive(Debug)]
@@ -14,7 +15,7 @@ pub(crate) struct Finding {
     pub(crate) path: DrivePath,
     pub(crate) stat: Stat,
     pub(crate) content: Content,
-    pub(crate) vanished: Option<(DrivePath, Body)>,
+    pub(crate) origin: Option<Origin>,
 }
 
 #[derive(Debug, Default)]
@@ -22,6 +23,8 @@ pub(crate) struct Notes {
     pub(crate) lines: BTreeMap<DrivePath, Option<Line>>,
     pub(crate) chores: BTreeMap<DrivePath, Option<Chore>>,
     pub(crate) copies: BTreeMap<Body, CopyState>,
+    /// Folders that have left the disk by a rename.
+    pub(crate) renamed_folders: BTreeSet<DrivePath>,
     pub(crate) purged: Vec<Body>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) folders: Vec<(DrivePath, Time)>,
@@ -46,6 +49,7 @@ impl Notes {
             && self.copies.is_empty()
             && self.findings.is_empty()
             && self.folders.is_empty()
+            && self.renamed_folders.is_empty()
     }
 
     /// Findings are judged here rather than in the pass, against the index as it is at the commit.
@@ -56,7 +60,7 @@ impl Notes {
         volume: VolumeId,
     ) -> Result<Tally, IndexError> {
         let mut tally = Tally { new_chores: self.chores.values().any(Option::is_some), ..Tally::default() };
-        let mut copies = self.copies;
+        let (mut copies, mut renamed_folders) = (self.copies, self.renamed_folders);
         self.lines.iter().try_for_each(|(path, line)| ledger.set_line(txn, path, *line))?;
         self.chores.iter().try_for_each(|(path, chore)| ledger.set_chore(txn, path, chore.as_ref()))?;
         for (path, modified) in self.folders {
@@ -68,6 +72,7 @@ impl Notes {
         }
         for finding in self.findings {
             let path = finding.path.clone();
+            renamed_folders.extend(finding.origin.as_ref().and_then(|origin| origin.folder.clone()));
             let line = finding.record(txn, ledger, &mut tally)?;
             ledger.set_line(txn, &path, Some(line))?;
             let state = copies.entry(line.body).or_insert(CopyState::Gone);
@@ -84,8 +89,12 @@ impl Notes {
                 tally.new_chores = true;
             }
         }
+        renamed_folders.iter().try_for_each(|folder| moves::remove_if_bare(txn, folder))?;
         for (body, state) in copies {
             let was = txn.copy_state(&body, volume)?;
+            if [was, state].contains(&CopyState::Damaged) {
+                ledger.set_damaged(txn, &body, state == CopyState::Damaged)?;
+            }
             tally.stale += u64::from(was == CopyState::Held && state != was && !self.purged.contains(&body));
             // Only the end of its leaving may make a leaving copy one that vouches again.
             if (was, state) != (CopyState::Leaving, CopyState::Held) {
@@ -99,14 +108,16 @@ impl Notes {
 impl Finding {
     /// Publishes what the file means for the drive, and returns its new line.
     fn record(self, txn: &mut Txn<'_>, ledger: Ledger, tally: &mut Tally) -> Result<Line, IndexError> {
-        let Self { path, stat, content, vanished } = self;
+        let Self { path, stat, content, origin } = self;
         let slot = txn.slot(&path)?;
-        let source = vanished.as_ref().map(|(from, _)| txn.slot(from)).transpose()?;
+        let source = origin.as_ref().map(|origin| txn.slot(&origin.path)).transpose()?;
+        let vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
         let past = txn.find_past(&path, |past| past.version.content() == Some(content))?;
+        let line = ledger.line(**txn, &path)?;
         let verdict = judge(Evidence {
             stat,
             content,
-            ledger: ledger.line(**txn, &path)?,
+            ledger: line,
             live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
             past: past.and_then(|past| past.version.body),
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
@@ -126,10 +137,9 @@ impl Finding {
                 body
             }
             Verdict::Rename(from, body) => {
-                if let Some(version) = source.as_ref().and_then(Slot::file) {
-                    txn.put(slot, version, Replace::Nothing)?;
-                    txn.remove(&from, Fate::Moved)?;
-                }
+                let replace = line.map_or(Replace::Nothing, |line| Replace::Content(line.body.content));
+                origin.map_or(Ok(()), |origin| origin.follow(txn, slot, replace))?;
+                ledger.set_chore(txn, &from, None)?;
                 ledger.set_line(txn, &from, None)?;
                 tally.attached += 1;
                 body

@@ -149,6 +149,11 @@ impl OpenFile for OsFile {
         self.0.write_all_at(bytes, offset)
     }
 
+    #[cfg(target_os = "linux")]
+    fn forget_cached(&self) {
+        let _only_advice = fs::fadvise(&self.0, 0, None, fs::Advice::DontNeed);
+    }
+
     fn set_modified(&self, modified: Time) -> io::Result<()> {
         self.0.set_modified(modified.into())
     }

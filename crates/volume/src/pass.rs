@@ -13,6 +13,7 @@ use crate::VolumeError;
 use crate::decide::{Found, Line, Seen, Step, UNKNOWN_DAMAGE, Wanted, next_step};
 use crate::disk::{self, Disk};
 use crate::ledger::{Chore, Ledger};
+use crate::moves;
 use crate::notes::{Finding, Notes};
 
 /// More than any path needs. Only a file that someone keeps changing under us gets this far.
@@ -22,12 +23,18 @@ const MAX_STEPS: usize = 8;
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum News {
     None,
+    /// The index has changed at this path.
+    Changed,
     /// The file was hashed.
     Hashed(Seen, Content),
     /// The disk could not read the file.
     Unreadable(Seen),
     /// A scan came upon a folder that the index has never heard of.
     Folder,
+    /// The file had vanished, and no new name has turned out to be it.
+    Lost,
+    /// The folder was given another name on the disk.
+    Renamed,
     /// A copy of this body has been staged.
     Staged(Body),
 }
@@ -98,7 +105,15 @@ impl<'a> Pass<'a> {
 
     fn take_steps(&mut self, slot: &Slot, mut news: News) -> Result<Option<Chore>, VolumeError> {
         let (path, wanted) = (slot.path(), self.wanted(slot)?);
-        let place = self.ledger.on_disk(self.view, path)?;
+        let lost = matches!(news, News::Lost);
+        let place = match self.ledger.place_of(self.view, self.disk, path) {
+            Err(error @ VolumeError::Unnameable { .. }) => {
+                self.line(path)?.inspect(|line| self.set_line(path, line.body, None));
+                let is_due = matches!(wanted, Wanted::Folder | Wanted::File { held: true, .. });
+                return if is_due { Err(error) } else { Ok(None) };
+            }
+            place => place?,
+        };
         for _ in 0..MAX_STEPS {
             let (line, found) = (self.line(path)?, self.disk.look(&place)?);
             if !self.walked && !path.as_str().is_ascii() && found == Found::Nothing && slot.exists() {
@@ -116,24 +131,61 @@ impl<'a> Pass<'a> {
                     self.notes.folders.push((path.clone(), modified));
                     return Ok(None);
                 }
+                (News::Renamed, Found::Nothing) if slot.is_folder() => {
+                    self.notes.renamed_folders.insert(path.clone());
+                    return Ok(None);
+                }
+                (News::Changed, Found::File(_)) if line.is_none() && slot.file().is_none() => {
+                    self.disown_rename(slot)?;
+                    None
+                }
                 _ => None,
             };
             if let Some((stat, content)) = hashed
                 && line.is_none_or(|it| (it.stat, it.body.content, it.damage) != (stat, content, None))
             {
-                let vanished = if line.is_none() { self.vanished(content)? } else { None };
+                let origin = self.origin(path.name(), content, stat)?;
                 self.doubted.extend(line.map(|line| line.body));
-                self.notes.findings.push(Finding { path: path.clone(), stat, content, vanished });
+                self.notes.findings.push(Finding { path: path.clone(), stat, content, origin });
                 self.examined.insert(path.clone());
                 return Ok(None);
             }
-            match self.take(next_step(wanted, line, found), slot, &place, hashed.is_some())? {
+            let step = next_step(wanted, line, found);
+            if let Step::Forget(line) = step
+                && !lost
+                && let Some(chore) = self.await_new_name(slot, line)?
+            {
+                return Ok(Some(chore));
+            }
+            match self.take(step, slot, &place, hashed.is_some())? {
                 Next::Again => {}
                 Next::Done => return Ok(None),
                 Next::Later(chore) => return Ok(Some(chore)),
             }
         }
         Ok(Some(Chore::Examine))
+    }
+
+    /// The chore for a file that has vanished, unless it cannot have been renamed or need not be missed.
+    fn await_new_name(&mut self, slot: &Slot, line: Line) -> Result<Option<Chore>, VolumeError> {
+        if slot.body() != Some(line.body)
+            || matches!(self.source(&line.body)?, Some(Source::Own(_) | Source::Rotten(_)))
+        {
+            return Ok(None);
+        }
+        let since = match self.ledger.chore(self.view, slot.path())? {
+            Some(Chore::Vanished { since, .. }) => since,
+            _ => self.disk.site.machine.now(),
+        };
+        Ok(Some(Chore::Vanished { since, likeness: moves::likeness(line.body.content, line.stat) }))
+    }
+
+    /// Where `path` is on the disk, and what is there.
+    pub(crate) fn look(&mut self, path: &DrivePath) -> Result<(PathBuf, Found), VolumeError> {
+        match self.ledger.place_of(self.view, self.disk, path) {
+            Err(VolumeError::Unnameable { .. }) => Ok((PathBuf::new(), Found::Nothing)),
+            place => place.and_then(|place| Ok((place.clone(), self.disk.look(&place)?))),
+        }
     }
 
     fn wanted(&self, slot: &Slot) -> Result<Wanted, VolumeError> {
@@ -205,7 +257,13 @@ impl<'a> Pass<'a> {
     /// All that this can replace is another copy of the same body that is no better.
     fn park(&mut self, path: &DrivePath, place: &Path, line: Line) -> Result<(), VolumeError> {
         let parked = if line.damage.is_some() { disk::damaged } else { disk::parked };
-        self.disk.rename_over(place, &parked(&line.body))?;
+        match self.disk.rename_over(place, &parked(&line.body)) {
+            // A full disk has no room for a new folder in history. The sweep takes it on from staging.
+            Err(VolumeError::Full(_)) if line.damage.is_none() => {
+                self.disk.rename_over(place, &disk::staged(&line.body))?
+            }
+            moved => moved?,
+        }
         self.set_line(path, line.body, None);
         self.prune_above(path, place)
     }
@@ -277,7 +335,7 @@ impl<'a> Pass<'a> {
         Ok(!self.view.paths_of(body)?.is_empty() || self.view.history_keeps(body)?)
     }
 
-    fn line(&self, path: &DrivePath) -> Result<Option<Line>, VolumeError> {
+    pub(crate) fn line(&self, path: &DrivePath) -> Result<Option<Line>, VolumeError> {
         self.notes.lines.get(path).map_or_else(|| Ok(self.ledger.line(self.view, path)?), |line| Ok(*line))
     }
 
@@ -307,29 +365,13 @@ impl<'a> Pass<'a> {
             }
         }
         for (path, line) in self.lines_of(body)? {
-            let place = self.ledger.on_disk(self.view, &path)?;
-            if matches!(self.disk.look(&place)?, Found::File(seen) if seen.stat == line.stat) {
+            let (place, found) = self.look(&path)?;
+            if matches!(found, Found::File(seen) if seen.stat == line.stat) {
                 return Ok(Some(Source::Plain(path, place, line)));
             }
         }
         let damaged = disk::damaged(body);
         Ok((self.disk.look(&damaged)? != Found::Nothing).then_some(Source::Rotten(damaged)))
-    }
-
-    /// A live file with this content that the ledger has and the disk has not.
-    fn vanished(&mut self, content: Content) -> Result<Option<(DrivePath, Body)>, VolumeError> {
-        for copy in self.view.copies_of_content(content)?.iter().filter(|copy| copy.volume == self.volume) {
-            for (path, _) in self.lines_of(&copy.body)? {
-                let taken = |it: &Finding| it.vanished.as_ref().is_some_and(|(from, _)| *from == path);
-                if !self.notes.findings.iter().any(taken)
-                    && self.disk.look(&self.ledger.on_disk(self.view, &path)?)? == Found::Nothing
-                    && self.view.slot(&path)?.body() == Some(copy.body)
-                {
-                    return Ok(Some((path, copy.body)));
-                }
-            }
-        }
-        Ok(None)
     }
 
     /// Opens the file that should be `body`, and says at which path it is, if at any.
@@ -349,8 +391,8 @@ impl<'a> Pass<'a> {
         self.doubted.insert(*body);
         for path in paths {
             self.visit(&self.view.slot(&path)?, News::None)?;
-            let place = self.ledger.on_disk(self.view, &path)?;
-            if matches!(self.disk.look(&place)?, Found::File(seen) if seen.stat.size == body.content.size) {
+            let (place, found) = self.look(&path)?;
+            if matches!(found, Found::File(seen) if seen.stat.size == body.content.size) {
                 return Ok(Some((self.disk.open_file(&place)?, Some(path))));
             }
         }

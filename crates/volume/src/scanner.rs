@@ -1,23 +1,26 @@
-//! The thread that does a volume's slow work: walking the folder, hashing, and the keeper's chores.
-//! It moves no file of the user's and writes no version; what it learns goes to the keeper.
+//! The thread that does a volume's slow work: walking the folder, following the watcher, and the keeper's
+//! chores. It moves no file of the user's and writes no version; what it learns goes to the keeper.
+//!
+//! Whether it looks at the whole volume or at a few paths, it first has vanished files marked, then looks
+//! at the new names, and only then has what is still vanished given up.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use covey_model::{Body, Content, DrivePath};
+use covey_model::{Body, DrivePath, Time};
 use tokio::sync::oneshot;
 
-use crate::File;
-use crate::decide::{Found, Seen};
-use crate::disk::{self, Disk};
-use crate::error::About;
-use crate::keeper::Request;
+use crate::changes::Gap;
+use crate::disk::Disk;
 use crate::ledger::Chore;
 use crate::pass::News;
 use crate::shared::Shared;
 use crate::walk::Walk;
-use crate::{ScanReport, Stage, VolumeError, digests, stage};
+use crate::watch::{Blindness, Watch};
+use crate::{Found, ScanReport, VolumeError, stage};
 
 pub(crate) enum Order {
     /// Walk the whole volume.
@@ -26,6 +29,8 @@ pub(crate) enum Order {
     Recheck(Body),
     /// The keeper has left new chores, or the volume is stopping.
     Chores,
+    /// The watcher has heard something.
+    Changes,
 }
 
 pub(crate) struct Scanner {
@@ -35,19 +40,28 @@ pub(crate) struct Scanner {
     waiting: Vec<oneshot::Sender<ScanReport>>,
     rescan_at: Instant,
     chores_at: Option<Instant>,
+    changes_at: Option<Instant>,
+    watch: Option<Watch>,
+    /// Whether the watch has covered every folder since the last rescan, and so knows of all new names.
+    sees_all: bool,
+}
+
+fn is_due(at: Option<Instant>) -> bool {
+    at.is_some_and(|at| at <= Instant::now())
 }
 
 impl Scanner {
     pub(crate) fn new(shared: Arc<Shared>, orders: Receiver<Order>) -> Self {
-        Self { shared, orders, waiting: Vec::new(), rescan_at: Instant::now(), chores_at: None }
+        let (waiting, chores_at, changes_at, watch, sees_all) = Default::default();
+        Self { shared, orders, waiting, rescan_at: Instant::now(), chores_at, changes_at, watch, sees_all }
     }
 
     pub(crate) fn run(mut self) {
         while !self.shared.is_stopping() {
-            if self.rescan_at <= Instant::now() {
+            if is_due(Some(self.rescan_at)) {
                 self.rescan();
             }
-            let due = self.chores_at.map_or(self.rescan_at, |at| at.min(self.rescan_at));
+            let due = self.chores_at.into_iter().chain(self.changes_at).fold(self.rescan_at, Instant::min);
             let order = match self.orders.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 order => order.ok(),
@@ -61,27 +75,61 @@ impl Scanner {
         self.attend(Some(Order::Chores)).unwrap_or_else(|error| self.shared.note_failure(&error));
     }
 
-    /// Takes the orders that have come in, and does the chores if they are due.
+    /// Does what is due between rescans.
     fn attend(&mut self, order: Option<Order>) -> Result<(), VolumeError> {
         self.take_orders(order)?;
-        if self.chores_at.is_some_and(|at| at <= Instant::now()) { self.do_chores() } else { Ok(()) }
+        // Both ends of a rename that was made before this time have rested by now.
+        let (rest, rested) =
+            (self.shared.timing.settle, self.shared.now().minus(2 * self.shared.timing.settle));
+        let chores_due = is_due(self.chores_at);
+        if chores_due || is_due(self.changes_at) {
+            self.follow_changes().inspect_err(|_| self.sees_all = false)?;
+        }
+        if chores_due && self.do_chores()? {
+            if !self.sees_all || self.shared.changes.lock().gap.is_some() {
+                self.rescan_within(rest);
+            } else if self.give_up_vanished(rested)? {
+                self.chores_at = Some(Instant::now() + rest);
+            }
+        }
+        Ok(())
+    }
+
+    fn rescan_within(&mut self, span: Duration) {
+        self.rescan_at = self.rescan_at.min(Instant::now() + span);
     }
 
     fn take_orders(&mut self, mut order: Option<Order>) -> Result<(), VolumeError> {
+        let shared = self.shared.clone();
         while let Some(next) = order.take().or_else(|| self.orders.try_recv().ok()) {
             match next {
                 Order::Rescan(caller) => {
                     self.waiting.retain(|caller| !caller.is_closed());
                     self.waiting.extend(caller);
-                    self.rescan_at = Instant::now();
+                    self.rescan_within(Duration::ZERO);
                 }
                 Order::Recheck(body) => {
-                    self.recheck(body).unwrap_or_else(|error| self.shared.note_failure(&error))
+                    let checked =
+                        shared.locate(body).and_then(|(file, path)| shared.recheck(body, &file, path));
+                    checked.unwrap_or_else(|error| shared.note_failure(&error));
+                    shared.suspects.lock().remove(&body);
                 }
                 Order::Chores => self.chores_at = Some(Instant::now()),
+                Order::Changes => {}
             }
         }
-        if self.shared.is_stopping() { Err(VolumeError::Stopped) } else { Ok(()) }
+        // An order can be lost to a full queue, so the changes speak for themselves.
+        let changes = shared.changes.lock();
+        match changes.gap {
+            Some(Gap::Uprooted) => self.rescan_within(Duration::ZERO),
+            Some(Gap::Overflow) => self.rescan_within(shared.timing.settle),
+            None if self.changes_at.is_none() => {
+                let soonest = Instant::now() + shared.timing.settle / 4;
+                self.changes_at = changes.quietest().map(|at| soonest.max(at + shared.timing.settle));
+            }
+            None => {}
+        }
+        shared.check_running()
     }
 
     pub(crate) fn rescan(&mut self) {
@@ -91,7 +139,10 @@ impl Scanner {
             *report = ScanReport { running: true, time: self.shared.now(), ..ScanReport::default() }
         });
         let outcome = self.scan();
-        outcome.as_ref().err().inspect(|error| self.shared.note_failure(error));
+        if let Err(error) = &outcome {
+            self.shared.note_failure(error);
+            self.sees_all = false;
+        }
         self.shared.report(|report| {
             (report.running, report.error) = (false, outcome.err().map(|error| error.to_string()));
             if report.adopted + report.attached + report.stale > 0 {
@@ -100,163 +151,206 @@ impl Scanner {
             }
             waiting.into_iter().for_each(|caller| _ = caller.send(report.clone()));
         });
+        // Has what came up meanwhile scheduled.
+        self.shared.order(Order::Changes);
     }
 
-    /// New files come first, so that one that was renamed is found before its old name is missed.
     fn scan(&mut self) -> Result<(), VolumeError> {
         let shared = self.shared.clone();
         let Shared { index, ledger, timing, .. } = &*shared;
-        let mut disk = self.shared.disk()?;
-        let mut walk = Walk::new(&shared, &mut disk)?;
-        let (mut restless, walked) = (false, index.read_blocking(|view| ledger.totals(view))?.walked);
-        while let Some((path, found)) = walk.next()? {
+        let mut disk = self.open_and_watch()?;
+        shared.untended.store(false, Ordering::Relaxed);
+        shared.measure(&disk)?;
+        self.mark_vanished(&mut disk, &DrivePath::root())?;
+        shared.flush()?;
+        let (marked, walked) = (shared.now(), index.read_blocking(|view| ledger.totals(view))?.walked);
+        let (mut walk, mut restless) = (Walk::new(&shared, &mut disk, Path::new(""))?, false);
+        while let Some(rested) = self.take_next(&mut walk, &mut disk, true)? {
+            restless |= !rested;
+            if is_due(self.changes_at) {
+                self.follow_changes()?;
+            }
             // The first walk is itself what most chores are waiting for.
-            if walked { self.attend(None) } else { self.take_orders(None) }?;
-            match found {
-                Found::File(seen) => {
-                    self.shared.report(|report| report.scanned += 1);
-                    if index
-                        .read_blocking(|view| ledger.line(view, &path))?
-                        .is_none_or(|it| it.stat != seen.stat)
-                    {
-                        restless |= !self.examine(&mut disk, path)?;
-                    }
-                }
-                _ if index.read_blocking(|view| view.slot(&path))?.is_blank() => {
-                    self.visit(path, News::Folder)?
-                }
-                _ => {}
+            if walked && is_due(self.chores_at) {
+                self.do_chores()?;
             }
         }
         if !walked {
             let ledger = *ledger;
             index.write_blocking(move |txn| ledger.set_walked(txn))?;
         }
-        self.flush()?;
+        shared.flush()?;
         if restless {
-            self.shared.pause(timing.settle);
+            shared.pause(timing.settle);
         }
-        self.do_chores()?;
-        self.find_vanished(&mut disk)?;
+        if self.do_chores()? && self.give_up_vanished(marked)? {
+            self.chores_at = Some(Instant::now() + timing.settle);
+        }
         stage::sweep(&mut disk, timing.upload_idle)?;
-        self.flush()
+        shared.flush()
     }
 
-    fn find_vanished(&mut self, disk: &mut Disk) -> Result<(), VolumeError> {
-        let shared = self.shared.clone();
-        let Shared { index, ledger, .. } = &*shared;
-        let mut after = DrivePath::root();
+    /// Begins a rescan, which makes up for whatever the watch has missed.
+    fn open_and_watch(&mut self) -> Result<Disk, VolumeError> {
+        let gap = self.shared.changes.lock().gap.take();
+        if gap == Some(Gap::Overflow) {
+            self.shared.warn(Blindness::Overflow(self.shared.folder.to_path_buf()));
+        }
+        // Events that were lost may be the ones by which the watch knows where its folders are.
+        self.watch.take_if(|_| gap.is_some());
+        let disk = self.shared.disk().inspect_err(|_| self.watch = None)?;
+        if self.watch.is_none() && self.shared.stepwise.is_none() {
+            self.watch = Watch::start(&self.shared).map_err(|blindness| self.shared.warn(blindness)).ok();
+        }
+        self.sees_all = self.watch.is_some();
+        self.extend_watch(Watch::add_top);
+        Ok(disk)
+    }
+
+    fn extend_watch(&mut self, add: impl FnOnce(&mut Watch) -> Result<(), Blindness>) {
+        if let Some(Err(blindness)) = self.watch.as_mut().map(add) {
+            self.sees_all = false;
+            self.shared.warn(blindness);
+        }
+    }
+
+    /// Looks at the next thing on a walk, and says whether it has come to rest.
+    fn take_next(
+        &mut self,
+        walk: &mut Walk<'_>,
+        disk: &mut Disk,
+        counted: bool,
+    ) -> Result<Option<bool>, VolumeError> {
+        self.take_orders(None)?;
+        self.shared.check_tended()?;
+        let Some((path, found)) = walk.next(disk)? else { return Ok(None) };
+        if let Found::File(seen) = found {
+            self.shared.report(|report| report.scanned += u64::from(counted));
+            let known = self.shared.line(&path)?.is_some_and(|line| line.stat == seen.stat);
+            return Ok(Some(known || self.shared.examine(disk, path)?));
+        }
+        self.extend_watch(|watch| watch.add(walk.folder()));
+        if self.shared.index.read_blocking(|view| view.slot(&path))?.is_blank() {
+            self.shared.visit(path, News::Folder)?;
+        }
+        Ok(Some(true))
+    }
+
+    /// Looks at the paths that the watcher heard of and that have rested since.
+    fn follow_changes(&mut self) -> Result<(), VolumeError> {
+        let (shared, now) = (self.shared.clone(), Instant::now());
+        self.changes_at = None;
+        shared.changes.lock().forget_writers(now, shared.timing.settle_open);
+        let rested = shared.changes.lock().take_rested(now, shared.timing.settle);
+        if rested.is_empty() {
+            return self.take_orders(None);
+        }
+        let (mut disk, mut unknown) = (shared.disk()?, Vec::new());
+        for (place, change) in rested {
+            let Some(path) = shared.path_at(&place)? else { continue };
+            let (found, line) = (disk.look_exactly(&place).unwrap_or(Found::Nothing), shared.line(&path)?);
+            match found {
+                // The keeper's own work ends here.
+                Found::File(seen) if line.is_some_and(|line| line.stat == seen.stat) => continue,
+                Found::Folder(_) if !change.appeared => continue,
+                Found::File(_) => {}
+                _ if line.is_some() => shared.visit(path.clone(), News::None)?,
+                _ => {}
+            }
+            self.mark_vanished(&mut disk, &path)?;
+            if found != Found::Nothing {
+                unknown.push((place, change.moved_from.filter(|_| matches!(found, Found::Folder(_)))));
+            }
+        }
+        shared.flush()?;
+        for (place, moved_from) in unknown {
+            let mut walk = Walk::new(&shared, &mut disk, &place)?;
+            while self.take_next(&mut walk, &mut disk, false)?.is_some() {}
+            if let Some(old) = moved_from.map(|from| shared.path_at(&from)).transpose()?.flatten() {
+                shared.visit(old, News::Renamed)?;
+            }
+        }
+        shared.flush()?;
+        self.take_orders(None)
+    }
+
+    /// Tells the keeper of the files below `folder` that are not where the ledger has them.
+    fn mark_vanished(&mut self, disk: &mut Disk, folder: &DrivePath) -> Result<(), VolumeError> {
+        let (shared, mut after) = (self.shared.clone(), None);
         loop {
-            self.attend(None)?;
-            let lines = index.read_blocking(|view| ledger.lines_after(view, &after))?;
-            let Some((last, _)) = lines.last() else { return Ok(()) };
-            after = last.clone();
-            for (path, _) in lines {
-                let place = index.read_blocking(|view| ledger.on_disk(view, &path))?;
-                if !matches!(disk.look(&place), Ok(Found::File(_))) {
-                    self.visit(path, News::None)?;
+            shared.check_running()?;
+            let mut paths =
+                shared.index.read_blocking(|view| shared.ledger.paths_near(view, folder, after.as_ref()))?;
+            for path in paths.iter().filter(|path| path.is_within(folder)) {
+                if !matches!(
+                    shared.place_of(disk, path).and_then(|place| disk.look(&place)),
+                    Ok(Found::File(_))
+                ) {
+                    shared.visit(path.clone(), News::None)?;
                 }
+            }
+            after = paths.pop();
+            if after.is_none() {
+                return Ok(());
             }
         }
     }
 
-    fn do_chores(&mut self) -> Result<(), VolumeError> {
+    /// Says whether any file has vanished.
+    fn do_chores(&mut self) -> Result<bool, VolumeError> {
         let shared = self.shared.clone();
-        let Shared { index, ledger, timing, .. } = &*shared;
-        self.chores_at = Some(Instant::now() + timing.volume_refresh);
-        let (mut after, mut restless) = (DrivePath::root(), false);
+        self.chores_at = None;
+        let (mut restless, mut vanished) = (false, false);
+        let done = self.for_each_chore(|disk, path, chore| {
+            match chore {
+                Chore::Examine => restless |= !shared.examine(disk, path)?,
+                Chore::Duplicate(body) => {
+                    shared.duplicate(body).unwrap_or_else(|error| shared.note_failure(&error));
+                    shared.visit(path, News::None)?;
+                }
+                Chore::Revisit | Chore::Failed(_) => shared.visit(path, News::None)?,
+                Chore::Vanished { .. } => vanished = true,
+            }
+            Ok(())
+        });
+        // What has failed waits for the next rescan, so that it does not keep the disk awake.
+        let again = if done.is_err() {
+            Some(shared.timing.volume_refresh)
+        } else {
+            restless.then_some(shared.timing.settle)
+        };
+        self.chores_at = again.map(|span| Instant::now() + span);
+        done.map(|()| vanished)
+    }
+
+    /// Has the files given up that had vanished by the time `before`. Says whether there are later ones.
+    fn give_up_vanished(&self, before: Time) -> Result<bool, VolumeError> {
+        let mut later = false;
+        self.for_each_chore(|_, path, chore| match chore {
+            Chore::Vanished { since, .. } if since <= before || since > self.shared.now() => {
+                self.shared.visit(path, News::Lost)
+            }
+            chore => {
+                later |= matches!(chore, Chore::Vanished { .. });
+                Ok(())
+            }
+        })?;
+        Ok(later)
+    }
+
+    fn for_each_chore(
+        &self,
+        mut act: impl FnMut(&mut Disk, DrivePath, Chore) -> Result<(), VolumeError>,
+    ) -> Result<(), VolumeError> {
+        let Shared { index, ledger, .. } = &*self.shared;
+        let mut after = DrivePath::root();
         loop {
             let chores = index.read_blocking(|view| ledger.chores_after(view, &after))?;
             let Some((last, _)) = chores.last() else { break };
             after = last.clone();
             let mut disk = self.shared.disk()?;
-            for (path, chore) in chores {
-                match chore {
-                    Chore::Examine => restless |= !self.examine(&mut disk, path)?,
-                    Chore::Duplicate(body) => {
-                        self.duplicate(body).unwrap_or_else(|error| self.shared.note_failure(&error));
-                        self.visit(path, News::None)?;
-                    }
-                    Chore::Revisit | Chore::Failed(_) => self.visit(path, News::None)?,
-                }
-            }
+            chores.into_iter().try_for_each(|(path, chore)| act(&mut disk, path, chore))?;
         }
-        // What has failed waits for the next rescan, so that it does not keep the disk awake.
-        self.chores_at = restless.then(|| Instant::now() + timing.settle);
-        if after.is_root() { Ok(()) } else { self.flush() }
-    }
-
-    /// Hashes the file at `path` for the keeper. Returns false if it is still being written.
-    fn examine(&self, disk: &mut Disk, path: DrivePath) -> Result<bool, VolumeError> {
-        let shared = self.shared.clone();
-        let Shared { index, ledger, timing, .. } = &*shared;
-        let place = index.read_blocking(|view| ledger.on_disk(view, &path))?;
-        let hashed = disk.look(&place).and_then(|found| match found {
-            Found::File(seen) if seen.stat.modified.distance(self.shared.now()) < timing.settle => Ok(None),
-            Found::File(_) => {
-                Ok(self.hash(&disk.open_file(&place)?, disk)?.map(|(seen, it)| News::Hashed(seen, it)))
-            }
-            _ => Ok(Some(News::None)),
-        });
-        let news = match hashed {
-            Err(VolumeError::Stopped) => return Err(VolumeError::Stopped),
-            Err(error) => {
-                self.shared.warn(error);
-                Some(News::None)
-            }
-            Ok(news) => news,
-        };
-        self.visit(path, news.unwrap_or(News::None))?;
-        Ok(news.is_some())
-    }
-
-    /// The file's content, unless it changed while it was read.
-    fn hash(&self, file: &File, disk: &mut Disk) -> Result<Option<(Seen, Content)>, VolumeError> {
-        let look = || file.look().about(&self.shared.folder, "");
-        let Found::File(seen) = look()? else { return Ok(None) };
-        let content = digests::hash_file(file, disk, |bytes| {
-            self.shared.report(|report| report.hashed_bytes += u64::from(report.running) * bytes);
-            if self.shared.is_stopping() { Err(VolumeError::Stopped) } else { Ok(()) }
-        })?;
-        Ok((look()? == Found::File(seen)).then_some((seen, content)))
-    }
-
-    fn recheck(&self, body: Body) -> Result<(), VolumeError> {
-        let outcome = self.shared.locate(body).and_then(|(file, path)| {
-            let Found::File(seen) = file.look().about(&self.shared.folder, "")? else { return Ok(()) };
-            let news = match self.hash(&file, &mut self.shared.disk()?) {
-                Ok(hashed) => hashed.map_or(News::None, |(seen, content)| News::Hashed(seen, content)),
-                Err(VolumeError::Unreadable { .. }) => News::Unreadable(seen),
-                Err(error) => return Err(error),
-            };
-            match (news, path) {
-                (news, Some(path)) => self.visit(path, news),
-                (News::None, None) => Ok(()),
-                (News::Hashed(_, content), None) if content == body.content => Ok(()),
-                (_, None) => self.shared.request(Request::SetAside(body, seen)),
-            }
-        });
-        self.shared.suspects.lock().remove(&body);
-        outcome
-    }
-
-    fn duplicate(&self, body: Body) -> Result<(), VolumeError> {
-        let mut disk = self.shared.disk()?;
-        if disk.look(&disk::staged(&body))? != Found::Nothing {
-            return Ok(());
-        }
-        let mut reader = crate::Reader::located(&self.shared, body)?;
-        let stage = Stage::create(disk, body.content.size)?;
-        let copy = |number| reader.chunk(number).and_then(|(chunk, hash)| stage.write(number, &chunk, hash));
-        (0..body.content.chunk_count()).try_for_each(copy).inspect_err(|_| stage.discard())?;
-        stage.finish(&body, self.shared.now())
-    }
-
-    fn visit(&self, path: DrivePath, news: News) -> Result<(), VolumeError> {
-        self.shared.request(Request::Visit(path, news, None))
-    }
-
-    fn flush(&self) -> Result<(), VolumeError> {
-        self.shared.ask(Request::Flush)
+        if after.is_root() { Ok(()) } else { self.shared.flush() }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
@@ -14,11 +15,16 @@ use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::File;
 use crate::VolumeError;
+use crate::changes::Changes;
+use crate::decide::Line;
 use crate::disk::{Disk, Site};
 use crate::keeper::{self, Keeper, Request};
 use crate::ledger::{Ledger, Totals};
+use crate::names::Quirks;
 use crate::notes::Tally;
+use crate::pass::News;
 use crate::scanner::Order;
+use crate::space::Tightness;
 
 /// The most warnings and problems that are listed for one volume.
 pub(crate) const LISTED: usize = 20;
@@ -39,6 +45,12 @@ pub struct Status {
     pub files: u64,
     /// Their size.
     pub bytes: u64,
+    /// Whether the space guard holds it read-only.
+    pub low_space: bool,
+    /// Every byte on it has been checked since this time.
+    pub oldest_check: Time,
+    /// Its copies that failed a check and have not been repaired.
+    pub damaged: u64,
 }
 
 /// The running or last scan of a volume.
@@ -81,7 +93,11 @@ pub(crate) struct Shared {
     pub(crate) requests: mpsc::Sender<Request>,
     pub(crate) orders: SyncSender<Order>,
     pub(crate) status: Mutex<Status>,
-    /// Told when the volume goes missing or comes back.
+    pub(crate) tightness: Mutex<Tightness>,
+    pub(crate) changes: Mutex<Changes>,
+    /// Whether a pass has failed since the last rescan began, and so lost what it was told.
+    pub(crate) untended: AtomicBool,
+    /// Told when the volume goes missing, runs short of room, or recovers.
     pub(crate) presence_changed: Arc<Notify>,
     pub(crate) report: Mutex<ScanReport>,
     pub(crate) stopping: Mutex<bool>,
@@ -96,15 +112,21 @@ impl Shared {
         timing: Timing,
     ) -> Result<(Self, Keeper, Receiver<Order>), VolumeError> {
         let id = site.volume;
-        let (ledger, totals) = index.write_blocking(move |txn| {
+        let (ledger, totals, schedule) = index.write_blocking(move |txn| {
             let ledger = Ledger::open(txn, id)?;
-            Ok::<_, VolumeError>((ledger, ledger.totals(**txn)?))
+            Ok::<_, VolumeError>((ledger, ledger.totals(**txn)?, ledger.schedule(**txn)?))
         })?;
         let ((requests, queue), (orders, inbox)) = (mpsc::channel(2 * keeper::BATCH), sync_channel(ORDERS));
         let shared = Self {
             id,
             folder: site.folder.clone(),
-            status: Mutex::new(Status { files: totals.files, bytes: totals.bytes, ..Status::default() }),
+            status: Mutex::new(Status {
+                files: totals.files,
+                bytes: totals.bytes,
+                damaged: totals.damaged,
+                oldest_check: schedule.oldest,
+                ..Status::default()
+            }),
             report: Mutex::new(ScanReport {
                 running: true,
                 time: site.machine.now(),
@@ -120,6 +142,9 @@ impl Shared {
             rehashing: Mutex::default(),
             leaving: Mutex::default(),
             stepwise: None,
+            tightness: Mutex::default(),
+            changes: Mutex::default(),
+            untended: AtomicBool::default(),
             presence_changed: Arc::default(),
             stopping: Mutex::default(),
             stopped: Condvar::new(),
@@ -133,6 +158,8 @@ impl Shared {
         let missing = disk.is_err();
         if std::mem::replace(&mut self.status.lock().missing, missing) != missing {
             self.presence_changed.notify_one();
+            // It may come back on another file system.
+            *self.site.quirks.lock() = Quirks::default();
             match &disk {
                 Err(error) => tracing::warn!("{error}"),
                 Ok(_) => {
@@ -159,6 +186,36 @@ impl Shared {
 
     pub(crate) fn is_stopping(&self) -> bool {
         *self.stopping.lock()
+    }
+
+    pub(crate) fn check_running(&self) -> Result<(), VolumeError> {
+        if self.is_stopping() { Err(VolumeError::Stopped) } else { Ok(()) }
+    }
+
+    /// Fails if it is no use telling the keeper more.
+    pub(crate) fn check_tended(&self) -> Result<(), VolumeError> {
+        let missing = self.status.lock().missing;
+        if missing || self.untended.load(Ordering::Relaxed) { Err(self.why_unanswered()) } else { Ok(()) }
+    }
+
+    pub(crate) fn line(&self, path: &DrivePath) -> Result<Option<Line>, VolumeError> {
+        Ok(self.index.read_blocking(|view| self.ledger.line(view, path))?)
+    }
+
+    pub(crate) fn place_of(&self, disk: &mut Disk, path: &DrivePath) -> Result<PathBuf, VolumeError> {
+        self.index.read_blocking(|view| self.ledger.place_of(view, disk, path))
+    }
+
+    pub(crate) fn path_at(&self, place: &Path) -> Result<Option<DrivePath>, VolumeError> {
+        Ok(self.index.read_blocking(|view| self.ledger.path_at(view, place))?)
+    }
+
+    pub(crate) fn visit(&self, path: DrivePath, news: News) -> Result<(), VolumeError> {
+        self.request(Request::Visit(path, news, None))
+    }
+
+    pub(crate) fn flush(&self) -> Result<(), VolumeError> {
+        self.ask(Request::Flush)
     }
 
     /// Waits, unless the volume is stopped first.
@@ -263,10 +320,13 @@ impl Shared {
         }
     }
 
-    pub(crate) fn note_pass(&self, tally: Tally, totals: Totals, (capacity, free): (u64, u64)) {
-        self.update(|status| {
-            *status = Status { capacity, free, files: totals.files, bytes: totals.bytes, ..*status }
-        });
+    pub(crate) fn note_dropped_pass(&self, error: &VolumeError) {
+        self.untended.store(true, Ordering::Relaxed);
+        self.note_failure(error);
+    }
+
+    pub(crate) fn note_pass(&self, tally: Tally, Totals { files, bytes, damaged, .. }: Totals) {
+        self.update(|status| *status = Status { files, bytes, damaged, ..*status });
         self.report(|report| {
             report.adopted += tally.adopted;
             report.attached += tally.attached;

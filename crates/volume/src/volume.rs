@@ -1,11 +1,12 @@
-//! A running volume: its two threads, and what the rest of the node may ask of it.
+//! A running volume: its threads, and what the rest of the node may ask of it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-use covey_index::Index;
+use covey_index::{CopyState, Index};
 use covey_model::{Body, DrivePath, Timing, VolumeId};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -16,14 +17,21 @@ use crate::keeper::Request;
 use crate::ledger::{Chore, Ledger};
 use crate::pass::News;
 use crate::scanner::{Order, Scanner};
+use crate::scrub::{self, Demand, Scrub};
 use crate::shared::{LISTED, Shared};
-use crate::{Machine, Os, Reader, ScanReport, Stage, Status, VolumeError, disk};
+use crate::{Machine, Os, Reader, ScanReport, Stage, Status, VerifyReport, VolumeError, disk};
+
+/// Calls of [`Volume::verify`] that may wait for their turn.
+const DEMANDS: usize = 16;
 
 /// One folder on one disk, kept in step with the index until [`Volume::stop`].
 pub struct Volume {
     pub(crate) shared: Arc<Shared>,
     /// Until it has a thread.
     scanner: Mutex<Option<Scanner>>,
+    demands: SyncSender<Option<Demand>>,
+    /// Until the scrub has a thread.
+    demanded: Mutex<Option<Receiver<Option<Demand>>>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -59,7 +67,14 @@ impl Volume {
     fn new(shared: Shared, orders: Receiver<Order>) -> Self {
         let shared = Arc::new(shared);
         let scanner = Mutex::new(Some(Scanner::new(shared.clone(), orders)));
-        let volume = Self { shared, scanner, threads: Mutex::default() };
+        let (demands, demanded) = sync_channel(DEMANDS);
+        let volume = Self {
+            shared,
+            scanner,
+            demands,
+            demanded: Mutex::new(Some(demanded)),
+            threads: Mutex::default(),
+        };
         volume.refresh();
         volume
     }
@@ -80,6 +95,11 @@ impl Volume {
         self.scan_report()
     }
 
+    /// Has a stepwise volume check about `budget` bytes, those checked longest ago first.
+    pub fn step_scrub(&self, budget: u64) -> Result<VerifyReport, VolumeError> {
+        Scrub::on_demand(&self.shared, budget, || false)
+    }
+
     /// Whether the folder has been changed by a later state of the index than the one at hand, as it has
     /// when the index is restored from a backup. Ask before [`Volume::start`]. This blocks.
     pub fn is_ahead_of(
@@ -97,7 +117,9 @@ impl Volume {
     /// were deleted meanwhile would be taken for new ones. Later calls do nothing.
     pub fn start_scanning(&self) -> Result<(), VolumeError> {
         let scanner = self.scanner.lock().take();
-        scanner.map_or(Ok(()), |scanner| self.spawn("scanner", move || scanner.run()))
+        scanner.map_or(Ok(()), |scanner| self.spawn("scanner", move || scanner.run()))?;
+        let (shared, demanded) = (self.shared.clone(), self.demanded.lock().take());
+        demanded.map_or(Ok(()), |demanded| self.spawn("scrub", move || scrub::run(&shared, &demanded)))
     }
 
     fn spawn(&self, name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), VolumeError> {
@@ -111,6 +133,8 @@ impl Volume {
         *self.shared.stopping.lock() = true;
         self.shared.stopped.notify_all();
         self.scanner.lock().take();
+        self.demanded.lock().take();
+        _ = self.demands.try_send(None);
         self.wake();
         self.shared.order(Order::Chores);
         for thread in std::mem::take(&mut *self.threads.lock()) {
@@ -139,7 +163,8 @@ impl Volume {
 
     /// How it is doing.
     pub fn status(&self) -> Status {
-        *self.shared.status.lock()
+        let low_space = self.shared.is_guarded();
+        Status { low_space, ..*self.shared.status.lock() }
     }
 
     /// The running or last scan.
@@ -158,13 +183,30 @@ impl Volume {
         Ok(problems.take(LISTED).collect())
     }
 
+    /// Whether it is in a state whose end only [`Volume::refresh`] would notice. Otherwise it is best
+    /// left alone, so that its disk can sleep.
+    pub fn needs_polling(&self) -> bool {
+        self.shared.check_tended().is_err() || self.shared.is_tight()
+    }
+
     /// Looks for the marker and at the free space. This blocks.
     pub fn refresh(&self) {
-        match self.shared.disk().and_then(|disk| disk.space()) {
-            Ok(space) => self.shared.update(|status| (status.capacity, status.free) = space),
+        match self.shared.disk().and_then(|disk| self.shared.measure(&disk)) {
+            Ok(()) if self.shared.untended.load(Ordering::Relaxed) => {
+                _ = self.shared.order(Order::Rescan(None))
+            }
+            Ok(()) => {}
             Err(error) => self.shared.note_failure(&error),
         }
         self.wake();
+    }
+
+    /// Reads and checks about `budget` bytes, those checked longest ago first, and reports when done.
+    pub async fn verify(&self, budget: u64) -> Result<VerifyReport, VolumeError> {
+        let (caller, report) = oneshot::channel();
+        let busy = |_| VolumeError::Busy(self.shared.folder.to_path_buf());
+        self.demands.try_send(Some(Demand(budget, caller))).map_err(busy)?;
+        report.await.map_err(|_| VolumeError::Stopped)?
     }
 
     /// Tells the volume that the index has changed.
@@ -211,13 +253,19 @@ impl Volume {
     pub fn stage(&self, path: &DrivePath, size: u64) -> Result<Stage, VolumeError> {
         let mut disk = self.shared.disk()?;
         disk.check_way(&path.names().collect::<PathBuf>())?;
+        self.shared.check_guard(&disk)?;
         Stage::create(disk, size)
     }
 
     /// Starts or resumes staging a copy of `body`, and says how many chunks are already there.
     /// Only one copy of a body may be staged at a time. This blocks.
     pub fn stage_copy(&self, body: &Body) -> Result<(Stage, u64), VolumeError> {
-        Stage::resume(self.shared.disk()?, body)
+        let disk = self.shared.disk()?;
+        // Mending a damaged copy is what the last of the room is for.
+        if self.shared.index.read_blocking(|view| view.copy_state(body, self.id()))? != CopyState::Damaged {
+            self.shared.check_guard(&disk)?;
+        }
+        Stage::resume(disk, body)
     }
 
     /// Removes a staged body that its writer has decided never to publish. This blocks.

@@ -3,7 +3,7 @@
 //! Most names are the same on both. One that is not in NFC, or not UTF-8, keeps its spelling on the disk
 //! and has that noted in the ledger. Where two names would become one, the second gets a tag.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use crate::VolumeError;
 use crate::decide::Found;
 use crate::disk::Disk;
 use crate::error::About;
+use crate::names;
 use crate::shared::Shared;
 use crate::{Dir, Names};
 
@@ -42,20 +43,24 @@ struct Level {
 pub(crate) struct Walk<'a> {
     shared: &'a Shared,
     levels: Vec<Level>,
+    /// The names that lead to where the walk begins, the last first.
+    way: Vec<OsString>,
 }
 
 impl<'a> Walk<'a> {
-    pub(crate) fn new(shared: &'a Shared, disk: &mut Disk) -> Result<Self, VolumeError> {
-        let mut walk = Self { shared, levels: Vec::new() };
+    /// Goes to `start` by the folders above it, and then through all that is below.
+    pub(crate) fn new(shared: &'a Shared, disk: &mut Disk, start: &Path) -> Result<Self, VolumeError> {
+        let mut walk =
+            Self { shared, levels: Vec::new(), way: start.iter().rev().map(OsStr::to_owned).collect() };
         walk.enter(DrivePath::root(), PathBuf::new(), disk.make_dir(Path::new(""))?)?;
         Ok(walk)
     }
 
     /// The next file or folder. What cannot be read is reported and passed over.
-    pub(crate) fn next(&mut self) -> Result<Option<(DrivePath, Found)>, VolumeError> {
+    pub(crate) fn next(&mut self, disk: &mut Disk) -> Result<Option<(DrivePath, Found)>, VolumeError> {
         while let Some(level) = self.levels.last_mut() {
             let step = match level.names.next() {
-                Some(Ok(name)) => self.step(&name),
+                Some(Ok(name)) => self.step(disk, &name),
                 end => {
                     let outcome = end.transpose().about(&self.shared.folder, &level.place);
                     self.levels.pop();
@@ -71,26 +76,34 @@ impl<'a> Walk<'a> {
         Ok(None)
     }
 
+    /// Where on the disk the folder is that the walk is in, or has just come upon.
+    pub(crate) fn folder(&self) -> &Path {
+        self.levels.last().map_or(Path::new(""), |level| &level.place)
+    }
+
     fn enter(&mut self, path: DrivePath, place: PathBuf, dir: Arc<dyn Dir>) -> Result<(), VolumeError> {
-        let names = dir.names().about(&self.shared.folder, &place)?;
+        let names: Names = match self.way.pop() {
+            Some(name) => Box::new(std::iter::once(Ok(name))),
+            None => dir.names().about(&self.shared.folder, &place)?,
+        };
         self.levels.push(Level { path, place, dir, names });
         Ok(())
     }
 
-    fn step(&mut self, name: &OsStr) -> Result<Option<(DrivePath, Found)>, VolumeError> {
+    fn step(&mut self, disk: &mut Disk, name: &OsStr) -> Result<Option<(DrivePath, Found)>, VolumeError> {
         let Some(level) = self.levels.last() else { return Ok(None) };
         if level.path.is_root() && NOT_THE_USERS.iter().any(|other| name == *other) {
             return Ok(None);
         }
         let (folder, place) = (&self.shared.folder, level.place.join(name));
         let found = level.dir.look(name).about(folder, &place)?;
-        let path = match (found, level.path.join(&name.to_string_lossy())) {
+        let path = match (found, level.path.join(&names::natural(name))) {
             (Found::Nothing, _) => return Ok(None),
             (Found::Symlink | Found::Special, _) => Err(Oddity::NotPlain(folder.join(&place))),
             (_, Err(cause)) => Err(Oddity::BadName(folder.join(&place), cause)),
-            (_, Ok(natural)) => {
-                self.name(level, name, natural)?.map_err(|cause| Oddity::BadName(folder.join(&place), cause))
-            }
+            (_, Ok(natural)) => self
+                .name(disk, level, name, natural)?
+                .map_err(|cause| Oddity::BadName(folder.join(&place), cause)),
         };
         let Ok(path) = path.map_err(|oddity| self.shared.warn(oddity)) else { return Ok(None) };
         if let Found::Folder(_) = found {
@@ -103,6 +116,7 @@ impl<'a> Walk<'a> {
     /// The path on the drive of `on_disk`, which is `natural` unless another name on the disk has that.
     fn name(
         &self,
+        disk: &mut Disk,
         level: &Level,
         on_disk: &OsStr,
         natural: DrivePath,
@@ -111,13 +125,17 @@ impl<'a> Walk<'a> {
         let (known, spelling) = index.read_blocking(|view| {
             Ok::<_, IndexError>((ledger.spelt(view, &level.path, on_disk)?, ledger.spelling(view, &natural)?))
         })?;
-        let holder = spelling.unwrap_or_else(|| natural.name().into());
-        if holder == on_disk {
+        let holder =
+            match spelling.map_or_else(|| disk.spell(&level.place, natural.name()).map(Into::into), Ok) {
+                Err(VolumeError::Unnameable { .. }) => None,
+                holder => Some(holder?),
+            };
+        if holder.as_deref() == Some(on_disk) {
             return Ok(Ok(natural));
         }
         let look = |name| level.dir.look(name).about(folder, &level.place);
         // A file system that ignores the difference finds this very file under the other spelling.
-        let other = look(holder.as_os_str())?;
+        let other = holder.as_deref().map_or(Ok(Found::Nothing), look)?;
         let path = match known.clone() {
             Some(path) => path,
             None if other == Found::Nothing || other == look(on_disk)? => natural.clone(),
