@@ -41,6 +41,16 @@ impl View<'_> {
         Ok(false)
     }
 
+    /// The paths that once showed `body`.
+    pub fn former_paths_of(&self, body: &Body) -> Result<Vec<DrivePath>, IndexError> {
+        let path = |key: &[u8]| str::from_utf8(key.split(|byte| *byte == 0).next()?).ok()?.parse().ok();
+        let pasts = self.pasts_born(body.born)?.into_iter();
+        Ok(pasts
+            .filter(|(_, past)| past.version.body == Some(*body))
+            .filter_map(|(key, _)| path(&key))
+            .collect())
+    }
+
     fn pasts_born(&self, born: i64) -> Result<Vec<(Vec<u8>, Past)>, IndexError> {
         collect(self.db(), "SELECT key, state FROM rows WHERE past_born = ?1", [born], |row| {
             Ok(Some(row.get(0)?).zip(latest(row, 1)?.map(|(_, past)| past)))
