@@ -5,6 +5,7 @@ mod agent;
 pub(crate) mod auth;
 mod meta;
 mod params;
+mod replication;
 mod storage;
 
 use axum::Json;
@@ -47,7 +48,19 @@ pub(crate) fn routes() -> Vec<Route> {
         change("/storage/volume/add", storage::add_volume),
         change("/storage/volume/remove", storage::remove_volume),
         change("/storage/volume/readonly", storage::set_read_only),
+        change("/storage/volume/evacuate", storage::evacuate),
+        change("/storage/volume/evacuate/cancel", storage::cancel_evacuation),
+        read("/storage/volume/evacuate/status", storage::evacuation),
         change("/storage/rescan", storage::rescan),
+        Route { method: Some(Method::POST), ..change("/storage/autoreadonly", storage::set_auto_read_only) },
+        read("/storage/autoreadonly", storage::auto_read_only),
+        read("/repl/status", replication::status),
+        change("/repl/plan", replication::plan),
+        change("/repl/verify", replication::verify),
+        read("/sched/status", replication::scheduling),
+        Route { method: Some(Method::POST), ..change("/sched/weights", replication::set_weights) },
+        read("/sched/weights", replication::weights),
+        read("/sched/explain", replication::explain),
     ]
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod cluster;
 mod files;
+mod history;
 mod openapi;
 mod system;
 mod uploads;

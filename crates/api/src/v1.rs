@@ -4,6 +4,7 @@ mod cluster;
 mod content;
 mod files;
 mod history;
+mod safety;
 mod storage;
 mod uploads;
 pub mod wire;
@@ -30,6 +31,7 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::GET, "/nodes", Admin, cluster::nodes),
         route(Method::DELETE, "/nodes/{id}", Admin, cluster::remove_node),
         route(Method::PUT, "/nodes/{id}/state", Admin, cluster::set_state),
+        route(Method::PUT, "/nodes/{id}/rules", Admin, cluster::set_rules),
         route(Method::POST, "/nodes/{id}/probe", Admin, cluster::probe),
         route(Method::GET, "/tokens", Admin, cluster::tokens),
         route(Method::POST, "/tokens", Admin, cluster::create_token),
@@ -38,7 +40,12 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::POST, "/volumes", Admin, storage::add_volume),
         route(Method::PATCH, "/volumes/{id}", Admin, storage::change_volume),
         route(Method::DELETE, "/volumes/{id}", Admin, storage::remove_volume),
+        route(Method::GET, "/volumes/{id}/evacuation", Admin, storage::evacuation),
+        route(Method::POST, "/volumes/{id}/evacuation", Admin, storage::evacuate),
+        route(Method::DELETE, "/volumes/{id}/evacuation", Admin, storage::cancel_evacuation),
+        route(Method::POST, "/volumes/{id}/replace", Admin, storage::replace_volume),
         route(Method::POST, "/rescan", Admin, storage::rescan),
+        route(Method::POST, "/verify", Admin, storage::verify),
         route(Method::GET, "/policies", Admin, storage::policies),
         route(Method::PUT, "/policies", Admin, storage::set_policy),
         route(Method::DELETE, "/policies", Admin, storage::unset_policy),

@@ -25,8 +25,10 @@ use crate::transfer;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Remote {
-    /// Show the cluster, its nodes and its volumes
+    /// Say whether everything is safe, and show the nodes and volumes
     Status,
+    /// Read and check this node's copies now
+    Verify(status::Verify),
     /// Print a token that lets one more node join
     Token(token::Token),
     /// Move this node, with its volumes, into another cluster
@@ -35,9 +37,9 @@ pub(crate) enum Remote {
     Leave(cluster::Leave),
     /// Found a cluster on a node that is in none
     Create(cluster::Create),
-    /// List, probe, drain or remove nodes
+    /// List, probe, limit, drain or remove nodes
     Node(node::Node),
-    /// List, add or remove contributed folders
+    /// List, add, evacuate, replace or remove contributed folders
     Volume(volume::Volume),
     /// Show or set how many copies a folder's files get
     Policy(policy::Policy),
@@ -73,6 +75,7 @@ impl Remote {
     pub(crate) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
         match self {
             Self::Status => status::run(client, out).await,
+            Self::Verify(command) => command.run(client, out).await,
             Self::Token(command) => command.run(client, out).await,
             Self::Join(command) => command.run(client, out).await,
             Self::Leave(command) => command.run(client, out).await,

@@ -28,6 +28,7 @@ pub(crate) enum Exit {
     Unavailable = 6,
     Incomplete = 7,
     Full = 8,
+    NotSafe = 9,
     /// What a shell reports for a program that SIGPIPE ended.
     OutputClosed = 141,
 }
@@ -103,6 +104,8 @@ pub(crate) enum Error {
     Silent { name: String, cause: String },
     #[error("{} could not be done; the rest were", count(*.0, "item"))]
     Incomplete(u64),
+    #[error("not everything is safe")]
+    NotSafe,
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },
     #[error("standard output was closed")]
@@ -148,6 +151,7 @@ impl Error {
             Self::Silent { .. } => Exit::Unavailable,
             Self::Incomplete(_) => Exit::Incomplete,
             Self::System { cause, .. } => cause.into(),
+            Self::NotSafe => Exit::NotSafe,
             Self::Demo(_) => Exit::Failed,
             Self::OutputClosed => Exit::OutputClosed,
         }

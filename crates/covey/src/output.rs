@@ -81,6 +81,8 @@ impl Output {
         match error {
             Error::OutputClosed => {}
             _ if self.json => complain(&to_json(&json!({ "error": message, "code": error.exit() }))),
+            // The command's own output has said so, and why.
+            Error::NotSafe => {}
             _ => complain(&format!("covey: {}", printable(&message))),
         }
     }

@@ -134,6 +134,7 @@ pub(super) async fn policies(call: Call) -> Answer {
             "folder": set.folder,
             "replicas": set.policy.copies,
             "writeCopies": set.policy.write_copies,
+            "sites": set.policy.sites,
             "version": set.version,
         })
     });
@@ -147,6 +148,6 @@ pub(super) async fn set_policy(mut call: Call) -> Answer {
     let copies = params.require("replicas")?.parse();
     let copies =
         copies.map_err(|_| ApiError::invalid("the parameter `replicas` must be a small whole number"))?;
-    call.node.drive.set_policy(&call.who, &top_level, Some(copies), None).await?;
+    call.node.drive.set_policy(&call.who, &top_level, Some(copies), None, None).await?;
     policies(call).await
 }

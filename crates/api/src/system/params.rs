@@ -1,5 +1,6 @@
 //! Form input, from the body or the query.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -45,6 +46,12 @@ impl Params {
 
     pub(super) fn require(&self, name: &str) -> Result<&str, ApiError> {
         self.get(name).ok_or_else(|| missing(name))
+    }
+
+    pub(super) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, ApiError> {
+        let number = self.get(name).map(str::parse).transpose();
+        number
+            .map_err(|_| ApiError::invalid(format!("the parameter `{name}` is not a number that fits here")))
     }
 
     pub(super) fn flag(&self, name: &str) -> Result<Option<bool>, ApiError> {

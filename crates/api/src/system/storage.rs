@@ -19,7 +19,7 @@ pub(super) async fn status(call: Call) -> Answer {
     let volumes = if drive.has_cluster() { drive.volumes(&call.who).await? } else { Vec::new() };
     Ok(Json(json!({
         "ready": !volumes.is_empty(),
-        "autoReadOnly": false,
+        "autoReadOnly": drive.auto_read_only(&call.who)?,
         "volumes": volumes.iter().map(volume).collect::<Value>(),
         "localRoots": [{ "uuid": USER_DRIVE, "path": drive.user_drive_root().to_string_lossy() }],
         "sessions": call.node.uploads.count(),
@@ -58,6 +58,33 @@ pub(super) async fn set_read_only(mut call: Call) -> Answer {
     ok()
 }
 
+pub(super) async fn evacuate(mut call: Call) -> Answer {
+    let id = Params::of(&mut call).await?.require("id")?.parse()?;
+    call.node.drive.set_volume_evacuating(&call.who, id, true).await?;
+    Ok(Json(json!(call.node.replication()?.evacuation(id).await?)))
+}
+
+pub(super) async fn cancel_evacuation(mut call: Call) -> Answer {
+    let id = Params::of(&mut call).await?.require("id")?.parse()?;
+    call.node.drive.set_volume_evacuating(&call.who, id, false).await?;
+    ok()
+}
+
+pub(super) async fn evacuation(mut call: Call) -> Answer {
+    let id = Params::of(&mut call).await?.require("id")?.parse()?;
+    Ok(Json(json!(call.node.replication()?.evacuation(id).await?)))
+}
+
+pub(super) async fn auto_read_only(call: Call) -> Answer {
+    Ok(Json(json!({ "enabled": call.node.drive.auto_read_only(&call.who)? })))
+}
+
+pub(super) async fn set_auto_read_only(mut call: Call) -> Answer {
+    let enabled = Params::of(&mut call).await?.require_flag("enabled")?;
+    call.node.drive.set_auto_read_only(&call.who, enabled).await?;
+    auto_read_only(call).await
+}
+
 pub(super) async fn rescan(call: Call) -> Answer {
     Ok(Json(call.node.drive.rescan(&call.who).await?.into_iter().map(scan).collect()))
 }
@@ -86,9 +113,9 @@ fn volume(volume: &VolumeInfo) -> Value {
         "subpath": volume.user_subpath.as_ref().unwrap_or(&volume.folder),
         "capacity": volume.capacity,
         "free": volume.free,
-        "readOnly": volume.read_only,
-        "evacuating": false,
-        "lowSpace": false,
+        "readOnly": volume.read_only || volume.low_space || volume.evacuating,
+        "evacuating": volume.evacuating,
+        "lowSpace": volume.low_space,
         "removed": false,
         "version": volume.version,
         "nodeName": volume.node_name,

@@ -77,6 +77,27 @@ async fn nodes_and_tokens_are_managed() {
 }
 
 #[tokio::test]
+async fn a_volume_is_verified_and_evacuated_but_not_replaced_while_it_works() {
+    let node = Node::with_volume().await;
+    node.put("/a", "hello").await;
+    assert_eq!(node.v1("POST /verify").ok().await["verified"], 1);
+    let status = node.v1("GET /status").ok().await;
+    assert_eq!(status["safety"]["findings"][0]["kind"], "one_node");
+
+    let volume = format!("/volumes/{}", text(&status["volumes"][0]["id"]));
+    for (method, evacuating) in [("POST", true), ("GET", true), ("DELETE", false)] {
+        assert_eq!(node.v1(&format!("{method} {volume}/evacuation")).ok().await["evacuating"], evacuating);
+    }
+    let refusal = node.v1(&format!("POST {volume}/replace")).send().await.json();
+    assert!(text(&refusal["message"]).contains("not missing"), "{refusal}");
+
+    let set = |id: &str| node.v1(&format!("PUT /nodes/{id}/rules")).json(json!({ "site": "attic" }));
+    assert_eq!(set("unknown").refusal().await, "404 not_found");
+    set(text(&status["node"])).ok().await;
+    assert_eq!(node.v1("GET /nodes").ok().await[0]["rules"]["site"], "attic");
+}
+
+#[tokio::test]
 async fn volumes_and_policies_are_managed() {
     let node = Node::with_volume().await;
     assert_eq!(node.v1("POST /volumes").json(json!({ "folder": "relative" })).refusal().await, "400 invalid");
@@ -90,7 +111,7 @@ async fn volumes_and_policies_are_managed() {
     let set = |path: &str| node.v1("PUT /policies").json(json!({ "path": path, "copies": 3 }));
     assert_eq!(set("user:/a").refusal().await, "400 invalid");
     let policy = set("cluster:/a/b").ok().await;
-    assert_eq!(policy, json!({ "folder": "/a/b", "copies": 3, "write_copies": 1 }));
+    assert_eq!(policy, json!({ "folder": "/a/b", "copies": 3, "write_copies": 1, "sites": 1 }));
     assert_eq!(node.v1("GET /policies").ok().await["folders"], json!([policy]));
     node.v1("DELETE /policies?path=/a/b").ok().await;
     assert_eq!(node.v1("GET /policies").ok().await["folders"], json!([]));

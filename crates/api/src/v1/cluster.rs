@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::response::NoContent;
+use covey_drive::{DriveError, NodeRules};
 use covey_membership::{ClusterInfo, Config, ConfigChange, Membership, MembershipError, NodeState};
 use covey_model::{NodeId, Principal, Time};
 
+use super::safety::{self, Facts};
 use super::wire;
 use crate::api::Node;
 use crate::error::ApiError;
@@ -17,22 +19,38 @@ const LONGEST_TOKEN_SECONDS: u64 = 30 * 86_400;
 pub(super) async fn status(call: Call) -> Result<Json<wire::Status>, ApiError> {
     let membership = call.node.membership()?;
     let roster = membership.roster();
-    let (index, volumes) = match roster.cluster {
-        Some(_) => (Some(index(&call.node, &call.who).await?), call.node.drive.volumes(&call.who).await?),
-        None => (None, Vec::new()),
+    let (copies, index, volumes) = match roster.cluster {
+        Some(_) => {
+            let copies = call.node.replication()?.safety().await?;
+            let index = index(&call.node, &call.who, copies.short_files).await?;
+            (copies, Some(index), call.node.drive.volumes(&call.who).await?)
+        }
+        None => Default::default(),
     };
+    let volumes: Vec<_> = volumes.into_iter().map(Into::into).collect();
+    let (nodes, warnings, timing) = (members(&call)?, membership.warnings(), call.node.timing);
+    let safety = safety::judge(&Facts {
+        index: index.as_ref(),
+        copies: &copies,
+        nodes: &nodes,
+        volumes: &volumes,
+        warnings: &warnings,
+        now: Time::now(),
+        check_within: timing.scrub + timing.scrub_pass,
+    });
     Ok(Json(wire::Status {
+        safety,
         node: membership.id().clone(),
         version: roster.local().version.clone(),
         cluster: roster.cluster.clone().map(Into::into),
-        nodes: members(membership),
+        nodes,
         index,
-        volumes: volumes.into_iter().map(Into::into).collect(),
-        warnings: membership.warnings(),
+        volumes,
+        warnings,
     }))
 }
 
-async fn index(node: &Node, who: &Principal) -> Result<wire::Index, ApiError> {
+async fn index(node: &Node, who: &Principal, short_files: u64) -> Result<wire::Index, ApiError> {
     let index = node.drive.index_status(who).await?;
     Ok(wire::Index {
         digest: index.digest,
@@ -40,7 +58,7 @@ async fn index(node: &Node, who: &Principal) -> Result<wire::Index, ApiError> {
         files: index.files,
         folders: index.folders,
         bytes: index.bytes,
-        short_files: node.replication()?.short_files().await?,
+        short_files,
         conflicts: index.conflicts,
         pending: index.pending,
         caught_up: index.caught_up,
@@ -73,7 +91,7 @@ pub(super) async fn change_config(mut call: Call) -> Result<Json<wire::Config>, 
 }
 
 pub(super) async fn nodes(call: Call) -> Result<Json<Vec<wire::Node>>, ApiError> {
-    Ok(Json(members(call.node.membership()?)))
+    Ok(Json(members(&call)?))
 }
 
 pub(super) async fn remove_node(call: Call) -> Result<NoContent, ApiError> {
@@ -84,6 +102,14 @@ pub(super) async fn remove_node(call: Call) -> Result<NoContent, ApiError> {
 pub(super) async fn set_state(mut call: Call) -> Result<NoContent, ApiError> {
     let wire::SetState { state } = call.json().await?;
     call.node.membership()?.set_admin_state(&call.id.parse()?, state.parse()?).await?;
+    Ok(NoContent)
+}
+
+pub(super) async fn set_rules(mut call: Call) -> Result<NoContent, ApiError> {
+    let wire::NodeRules { site, grace_seconds, bandwidth, window } = call.json().await?;
+    let window = window.map(|text| text.parse()).transpose().map_err(DriveError::Rule)?;
+    let rules = NodeRules { site, grace: grace_seconds.map(Duration::from_secs), bandwidth, window };
+    call.node.drive.set_node_rules(&call.who, &call.id.parse()?, rules).await?;
     Ok(NoContent)
 }
 
@@ -122,20 +148,24 @@ pub(super) async fn revoke_token(call: Call) -> Result<NoContent, ApiError> {
     Ok(NoContent)
 }
 
-fn members(membership: &Membership) -> Vec<wire::Node> {
+fn members(call: &Call) -> Result<Vec<wire::Node>, ApiError> {
+    let membership = call.node.membership()?;
     let roster = membership.roster();
-    let nodes = roster.members.iter().map(|member| wire::Node {
-        id: member.id.clone(),
-        name: member.name.clone(),
-        url: member.url.clone(),
-        local: member.local,
-        state: state_name(member.state()).to_owned(),
-        version: member.version.clone(),
-        joined: member.joined,
-        last_seen: member.last_seen,
-        latency_ms: member.latency.map(|latency| latency.as_micros() as f64 / 1000.0),
-        clock_skew_ms: membership.transport().clock_offset_millis(&member.id),
-        cloned: member.cloned,
+    let nodes = roster.members.iter().map(|member| {
+        Ok(wire::Node {
+            id: member.id.clone(),
+            name: member.name.clone(),
+            url: member.url.clone(),
+            local: member.local,
+            state: state_name(member.state()).to_owned(),
+            version: member.version.clone(),
+            joined: member.joined,
+            last_seen: member.last_seen,
+            latency_ms: member.latency.map(|latency| latency.as_micros() as f64 / 1000.0),
+            clock_skew_ms: membership.transport().clock_offset_millis(&member.id),
+            cloned: member.cloned,
+            rules: call.node.drive.node_rules(&call.who, &member.id)?.into(),
+        })
     });
     nodes.collect()
 }
@@ -154,6 +184,13 @@ fn state_name(state: NodeState) -> &'static str {
 impl From<ClusterInfo> for wire::Cluster {
     fn from(cluster: ClusterInfo) -> Self {
         Self { id: cluster.id, name: cluster.name, created: Time::from_seconds(cluster.created) }
+    }
+}
+
+impl From<NodeRules> for wire::NodeRules {
+    fn from(NodeRules { site, grace, bandwidth, window }: NodeRules) -> Self {
+        let (grace_seconds, window) = (grace.map(|it| it.as_secs()), window.map(|it| it.to_string()));
+        Self { site, grace_seconds, bandwidth, window }
     }
 }
 

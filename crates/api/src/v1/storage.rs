@@ -2,8 +2,9 @@
 
 use axum::Json;
 use axum::response::NoContent;
-use covey_drive::{Policy, ScanReport, VolumeFolder, VolumeInfo};
+use covey_drive::{Policy, ScanReport, VerifyReport, VolumeFolder, VolumeInfo};
 use covey_model::{DrivePath, VolumeId};
+use covey_replication::Evacuation;
 
 use super::wire;
 use crate::error::ApiError;
@@ -32,6 +33,35 @@ pub(super) async fn remove_volume(call: Call) -> Result<NoContent, ApiError> {
     Ok(NoContent)
 }
 
+pub(super) async fn evacuation(call: Call) -> Result<Json<wire::Evacuation>, ApiError> {
+    let Evacuation { volume_id, evacuating, remaining, sole_copies, bytes, removed } =
+        call.node.replication()?.evacuation(call.id.parse()?).await?;
+    Ok(Json(wire::Evacuation { volume: volume_id, evacuating, remaining, sole_copies, bytes, removed }))
+}
+
+pub(super) async fn evacuate(call: Call) -> Result<Json<wire::Evacuation>, ApiError> {
+    call.node.drive.set_volume_evacuating(&call.who, call.id.parse()?, true).await?;
+    evacuation(call).await
+}
+
+pub(super) async fn cancel_evacuation(call: Call) -> Result<Json<wire::Evacuation>, ApiError> {
+    call.node.drive.set_volume_evacuating(&call.who, call.id.parse()?, false).await?;
+    evacuation(call).await
+}
+
+pub(super) async fn replace_volume(mut call: Call) -> Result<Json<wire::Volume>, ApiError> {
+    let wire::ReplaceVolume { folder } = call.json().await?;
+    let folder = folder.as_deref().map(absolute_folder).transpose()?.map(VolumeFolder::Absolute);
+    Ok(Json(call.node.drive.replace_volume(&call.who, call.id.parse()?, folder).await?.into()))
+}
+
+pub(super) async fn verify(mut call: Call) -> Result<Json<wire::Verified>, ApiError> {
+    let wire::Verify { budget_bytes } = call.json().await?;
+    let VerifyReport { checked, bytes, verified, stale, time } =
+        call.node.drive.verify(&call.who, budget_bytes).await?;
+    Ok(Json(wire::Verified { checked, bytes, verified, stale, time }))
+}
+
 pub(super) async fn rescan(call: Call) -> Result<Json<Vec<wire::Scan>>, ApiError> {
     let reports = call.node.drive.rescan(&call.who).await?;
     Ok(Json(reports.into_iter().map(|(volume, report)| scan(volume, report)).collect()))
@@ -46,9 +76,9 @@ pub(super) async fn policies(call: Call) -> Result<Json<wire::Policies>, ApiErro
 }
 
 pub(super) async fn set_policy(mut call: Call) -> Result<Json<wire::FolderPolicy>, ApiError> {
-    let wire::SetPolicy { path, copies, write_copies } = call.json().await?;
+    let wire::SetPolicy { path, copies, write_copies, sites } = call.json().await?;
     let folder = cluster_path(&path)?;
-    let policy = call.node.drive.set_policy(&call.who, &folder, copies, write_copies).await?;
+    let policy = call.node.drive.set_policy(&call.who, &folder, copies, write_copies, sites).await?;
     Ok(Json(folder_policy(folder, policy)))
 }
 
@@ -59,7 +89,12 @@ pub(super) async fn unset_policy(call: Call) -> Result<NoContent, ApiError> {
 }
 
 fn folder_policy(folder: DrivePath, policy: Policy) -> wire::FolderPolicy {
-    wire::FolderPolicy { folder, copies: policy.copies, write_copies: policy.write_copies }
+    wire::FolderPolicy {
+        folder,
+        copies: policy.copies,
+        write_copies: policy.write_copies,
+        sites: policy.sites,
+    }
 }
 
 fn scan(volume: VolumeId, report: ScanReport) -> wire::Scan {
@@ -79,7 +114,7 @@ fn scan(volume: VolumeId, report: ScanReport) -> wire::Scan {
 
 impl From<Policy> for wire::Policy {
     fn from(policy: Policy) -> Self {
-        Self { copies: policy.copies, write_copies: policy.write_copies }
+        Self { copies: policy.copies, write_copies: policy.write_copies, sites: policy.sites }
     }
 }
 
@@ -95,10 +130,14 @@ impl From<VolumeInfo> for wire::Volume {
             online: volume.online,
             missing: volume.missing,
             read_only: volume.read_only,
+            low_space: volume.low_space,
+            evacuating: volume.evacuating,
             capacity: volume.capacity,
             free: volume.free,
             files: volume.files,
             bytes: volume.bytes,
+            damaged: volume.damaged,
+            oldest_check: volume.oldest_check,
             scan: volume.scan.map(|report| scan(volume.id, report)),
             problems: volume.problems,
         }

@@ -5,11 +5,13 @@
 //! no answer gives 204, and every refusal is an [`Error`].
 
 mod history;
+mod safety;
 
 use covey_model::{ClusterId, Digest, DrivePath, FileId, NodeId, Time, VolumeId};
 use serde::{Deserialize, Serialize};
 
 pub use self::history::*;
+pub use self::safety::*;
 
 /// Where the routes are.
 pub const PREFIX: &str = "/api/v1";
@@ -76,6 +78,8 @@ pub enum ErrorCode {
 /// The answer to `GET /status`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
+    /// Whether everything is safe.
+    pub safety: Safety,
     /// The node that answers.
     pub node: NodeId,
     /// Its release.
@@ -173,6 +177,8 @@ pub struct Node {
     pub clock_skew_ms: Option<i64>,
     /// Whether two live processes use its key.
     pub cloned: bool,
+    /// What is laid down for it.
+    pub rules: NodeRules,
 }
 
 /// `PUT /nodes/{id}/state`.
@@ -263,8 +269,12 @@ pub struct Volume {
     pub online: bool,
     /// Whether its folder or marker is gone.
     pub missing: bool,
-    /// Whether it takes no new files.
+    /// Whether an administrator keeps new files off it.
     pub read_only: bool,
+    /// Whether it takes no new files because its disk is nearly full.
+    pub low_space: bool,
+    /// Whether its files are being moved elsewhere.
+    pub evacuating: bool,
     /// The size of its disk in bytes.
     pub capacity: u64,
     /// Free bytes on its disk.
@@ -273,6 +283,10 @@ pub struct Volume {
     pub files: u64,
     /// Their bytes.
     pub bytes: u64,
+    /// Copies on it that failed a check and are not yet repaired.
+    pub damaged: u64,
+    /// Every byte on it has been checked since then; none until its first scan has ended.
+    pub oldest_check: Option<Time>,
     /// The running or last scan; local volumes only.
     pub scan: Option<Scan>,
     /// The first few paths that could not be brought in step; local volumes only.
@@ -335,6 +349,8 @@ pub struct Policy {
     pub copies: u8,
     /// Copies made before a write is answered.
     pub write_copies: u8,
+    /// Over how many sites the copies are spread at least.
+    pub sites: u8,
 }
 
 /// The answer to `GET /policies`.
@@ -349,23 +365,27 @@ pub struct Policies {
 /// The policy of a folder and of everything below it that has no nearer one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FolderPolicy {
-    /// The folder, on `cluster:/`.
+    /// The folder or file, on `cluster:/`.
     pub folder: DrivePath,
     /// Copies to keep.
     pub copies: u8,
     /// Copies made before a write is answered.
     pub write_copies: u8,
+    /// Over how many sites the copies are spread at least.
+    pub sites: u8,
 }
 
 /// `PUT /policies` answers with the [`FolderPolicy`]. What is not given stays as it is in force.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetPolicy {
-    /// The folder, which need not exist.
+    /// The folder or file, which need not exist.
     pub path: String,
     /// Copies to keep.
     pub copies: Option<u8>,
     /// Copies made before a write is answered.
     pub write_copies: Option<u8>,
+    /// Over how many sites the copies are spread at least.
+    pub sites: Option<u8>,
 }
 
 /// One path, for two routes.

@@ -99,7 +99,7 @@ fn print_stat(path: &Vpath, stat: &wire::Stat, out: Output) -> Result<(), Error>
         field("modified", date(entry.modified) + &by)?;
     }
     if let Some(policy) = stat.policy {
-        field("policy", super::policy::describe(policy.copies, policy.write_copies))?;
+        field("policy", super::policy::describe(policy))?;
     }
     stat.copies.iter().try_for_each(|copy| {
         field("copy", format!("{} on {}, in {}", copy.health, copy.node_name, copy.folder))

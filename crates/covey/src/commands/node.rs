@@ -1,12 +1,16 @@
 //! `covey node`.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
 use clap::{Args, Subcommand};
 use covey_api::wire;
 use serde_json::json;
 
+use super::units;
 use crate::client::{Call, Client};
 use crate::error::Error;
-use crate::output::Output;
+use crate::output::{Output, size};
 
 #[derive(Debug, Args)]
 pub(crate) struct Node {
@@ -32,12 +36,61 @@ enum Action {
         #[arg(value_parser = ["normal", "maintenance", "draining"])]
         state: String,
     },
+    /// Set a node's site and limits. `none` takes one away
+    Set {
+        /// Its name or id
+        node: String,
+        #[command(flatten)]
+        changes: Changes,
+    },
     /// Remove a lost or retired node for good. One that still runs should `covey leave` instead
     #[command(alias = "rm")]
     Remove {
         /// Its name or id
         node: String,
     },
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = true)]
+struct Changes {
+    /// Where it stands, for `covey policy set --sites`
+    #[arg(long, value_name = "NAME", value_parser = |text: &str| Rule::parse(text, owned))]
+    site: Option<Rule<String>>,
+    /// How long it may be away before its copies are made again elsewhere, such as 3d
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| Rule::parse(text, humantime::parse_duration))]
+    grace: Option<Rule<Duration>>,
+    /// The most bytes a second, each way, for background copies, such as 500k or 2M
+    #[arg(long, value_name = "RATE", value_parser = |text: &str| Rule::parse(text, units::bytes))]
+    bandwidth: Option<Rule<u64>>,
+    /// When background copies may run: 22:00-06:00 in UTC, or 22:00-06:00+02:00
+    #[arg(long, value_name = "HOURS", value_parser = |text: &str| Rule::parse(text, owned))]
+    window: Option<Rule<String>>,
+}
+
+/// A flag's value, or `none`.
+#[derive(Debug, Clone)]
+struct Rule<T>(Option<T>);
+
+impl<T> Rule<T> {
+    fn parse<E>(text: &str, parse: fn(&str) -> Result<T, E>) -> Result<Self, E> {
+        (!["", "none"].contains(&text)).then(|| parse(text)).transpose().map(Self)
+    }
+}
+
+fn owned(text: &str) -> Result<String, Infallible> {
+    Ok(text.to_owned())
+}
+
+impl Changes {
+    fn apply(self, old: wire::NodeRules) -> wire::NodeRules {
+        wire::NodeRules {
+            site: self.site.map_or(old.site, |site| site.0),
+            grace_seconds: self.grace.map_or(old.grace_seconds, |grace| grace.0.map(|it| it.as_secs())),
+            bandwidth: self.bandwidth.map_or(old.bandwidth, |bandwidth| bandwidth.0),
+            window: self.window.map_or(old.window, |window| window.0),
+        }
+    }
 }
 
 impl Node {
@@ -51,6 +104,15 @@ impl Node {
                 let call = Call::put("/nodes").segment(&id).segment("state");
                 client.tell(call.json(&wire::SetState { state: state.clone() })).await?;
                 out.result(&json!({ "node": id, "state": state }), format_args!("Set {name} to {state}."))
+            }
+            Action::Set { node, changes } => {
+                let wire::Node { id, name, rules, .. } = pick(nodes, &node)?;
+                let rules = changes.apply(rules);
+                client.tell(Call::put("/nodes").segment(&id).segment("rules").json(&rules)).await?;
+                out.result(
+                    &json!({ "node": id, "rules": rules }),
+                    format_args!("{name}: {}", describe(&rules)),
+                )
             }
             Action::Remove { node } => {
                 let wire::Node { id, name, .. } = pick(nodes, &node)?;
@@ -80,7 +142,7 @@ async fn probe(node: wire::Node, client: &Client, out: Output) -> Result<(), Err
 }
 
 pub(super) fn print(nodes: &[wire::Node], out: Output) -> Result<(), Error> {
-    out.list(nodes, ["NODE", "STATE", "URL", "LATENCY", "ID"], |node| {
+    out.list(nodes, ["NODE", "STATE", "URL", "LATENCY", "ID", "RULES"], |node| {
         [
             node.name.clone(),
             if node.cloned { format!("{} (cloned)", node.state) } else { node.state.clone() },
@@ -91,8 +153,20 @@ pub(super) fn print(nodes: &[wire::Node], out: Output) -> Result<(), Error> {
                 latency(node.latency_ms.filter(|_| node.state != "offline"))
             },
             node.id.to_string(),
+            describe(&node.rules),
         ]
     })
+}
+
+fn describe(rules: &wire::NodeRules) -> String {
+    let parts = [
+        rules.site.as_ref().map(|site| format!("site {site}")),
+        rules.grace_seconds.map(|seconds| format!("grace {}", units::span(Duration::from_secs(seconds)))),
+        rules.bandwidth.map(|cap| format!("at most {}/s", size(cap))),
+        rules.window.as_ref().map(|window| format!("copies {window}")),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    if parts.is_empty() { "none".to_owned() } else { parts.join(", ") }
 }
 
 fn latency(milliseconds: Option<f64>) -> String {

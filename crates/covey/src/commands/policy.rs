@@ -23,7 +23,7 @@ enum Action {
     /// Set the policy of a folder and of everything below it that has no nearer one
     #[command(group = ArgGroup::new("change").required(true).multiple(true))]
     Set {
-        /// The folder, which need not exist yet
+        /// The folder or file, which need not exist yet
         path: Vpath,
         /// Keep this many copies of each file, on different nodes
         #[arg(long, value_name = "N", group = "change")]
@@ -31,6 +31,9 @@ enum Action {
         /// Answer a write only once this many nodes have it
         #[arg(long, value_name = "N", group = "change")]
         write_copies: Option<u8>,
+        /// Spread the copies over at least this many sites, which `covey node set` names
+        #[arg(long, value_name = "N", group = "change")]
+        sites: Option<u8>,
     },
     /// Let a folder follow its parent again
     Unset {
@@ -43,10 +46,12 @@ impl Policy {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
         match self.action.unwrap_or(Action::List) {
             Action::List => list(client, out).await,
-            Action::Set { path, copies, write_copies } => {
-                let request = wire::SetPolicy { path: path.to_string(), copies, write_copies };
+            Action::Set { path, copies, write_copies, sites } => {
+                let request = wire::SetPolicy { path: path.to_string(), copies, write_copies, sites };
                 let set: FolderPolicy = client.ask(Call::put("/policies").json(&request)).await?;
-                out.result(&set, format_args!("{path}: {}", describe(set.copies, set.write_copies)))
+                let policy =
+                    wire::Policy { copies: set.copies, write_copies: set.write_copies, sites: set.sites };
+                out.result(&set, format_args!("{path}: {}", describe(policy)))
             }
             Action::Unset { path } => {
                 client.tell(Call::delete("/policies").path(&path)).await?;
@@ -59,14 +64,20 @@ impl Policy {
 async fn list(client: &Client, out: Output) -> Result<(), Error> {
     let wire::Policies { root, mut folders } = client.ask(Call::get("/policies")).await?;
     if !folders.iter().any(|policy| policy.folder.is_root()) {
-        let wire::Policy { copies, write_copies } = root;
-        folders.insert(0, FolderPolicy { folder: DrivePath::root(), copies, write_copies });
+        let wire::Policy { copies, write_copies, sites } = root;
+        folders.insert(0, FolderPolicy { folder: DrivePath::root(), copies, write_copies, sites });
     }
-    out.list(&folders, ["FOLDER", "COPIES", "WRITE COPIES"], |policy| {
-        [policy.folder.to_string(), policy.copies.to_string(), policy.write_copies.to_string()]
+    out.list(&folders, ["FOLDER", "COPIES", "WRITE COPIES", "SITES"], |policy| {
+        [
+            policy.folder.to_string(),
+            policy.copies.to_string(),
+            policy.write_copies.to_string(),
+            policy.sites.to_string(),
+        ]
     })
 }
 
-pub(super) fn describe(copies: u8, write_copies: u8) -> String {
-    format!("{}, {write_copies} before a write is answered", count(copies.into(), "copy"))
+pub(super) fn describe(wire::Policy { copies, write_copies, sites }: wire::Policy) -> String {
+    let spread = if sites > 1 { format!(" on at least {sites} sites") } else { String::new() };
+    format!("{}{spread}, {write_copies} before a write is answered", count(copies.into(), "copy"))
 }

@@ -40,6 +40,24 @@ enum Action {
         #[arg(long)]
         force: bool,
     },
+    /// Move a volume's files to other volumes, so that its disk can go
+    Evacuate {
+        /// Its name, folder or id
+        volume: String,
+        /// Stop moving them
+        #[arg(long)]
+        cancel: bool,
+        /// Only show how far it has come
+        #[arg(long, conflicts_with = "cancel")]
+        status: bool,
+    },
+    /// Say that a missing volume of this node is gone for good, and fill a new disk in its place
+    Replace {
+        /// Its name, folder or id
+        volume: String,
+        /// The folder on the new disk; by default the same as before
+        folder: Option<PathBuf>,
+    },
     /// Keep new files off a volume of this node
     ReadOnly {
         /// Its name, folder or id
@@ -68,6 +86,15 @@ impl Volume {
                     format_args!("Removed {folder}. Its files stay on disk."),
                 )
             }
+            Action::Evacuate { volume, cancel, status } => {
+                let call = match (cancel, status) {
+                    (true, _) => Call::delete("/volumes"),
+                    (_, true) => Call::get("/volumes"),
+                    _ => Call::post("/volumes"),
+                };
+                evacuate(call, &volume, client, out).await
+            }
+            Action::Replace { volume, folder } => replace(&volume, folder, client, out).await,
             Action::ReadOnly { volume } => set_read_only(&volume, true, client, out).await,
             Action::Writable { volume } => set_read_only(&volume, false, client, out).await,
             Action::Rescan => rescan(client, out).await,
@@ -75,14 +102,42 @@ impl Volume {
     }
 }
 
-async fn add(folder: &Path, name: Option<String>, client: &Client, out: Output) -> Result<(), Error> {
+fn on_node(folder: &Path, client: &Client) -> Result<String, Error> {
     // This shell's current folder means nothing on another machine.
     let absolute = if client.is_local() { settings::absolute(folder)? } else { folder.to_owned() };
     let text = absolute.to_str().filter(|_| absolute.is_absolute());
-    let folder = text.ok_or_else(|| Error::VolumeFolder(folder.to_owned()))?.to_owned();
+    text.map(str::to_owned).ok_or_else(|| Error::VolumeFolder(folder.to_owned()))
+}
+
+async fn add(folder: &Path, name: Option<String>, client: &Client, out: Output) -> Result<(), Error> {
+    let folder = on_node(folder, client)?;
     let volume: wire::Volume =
         client.ask(Call::post("/volumes").json(&wire::AddVolume { folder, name })).await?;
     out.result(&volume, format_args!("Added {}. The files in it will appear on the drive.", volume.folder))
+}
+
+async fn evacuate(call: Call, wanted: &str, client: &Client, out: Output) -> Result<(), Error> {
+    let wire::Volume { id, folder, .. } = pick(wanted, client).await?;
+    let state: wire::Evacuation = client.ask(call.segment(id).segment("evacuation")).await?;
+    let (files, bytes) = (count(state.remaining, "file"), size(state.bytes));
+    let line = match state {
+        wire::Evacuation { removed: true, .. } => format!("{folder} is empty and no longer a volume."),
+        wire::Evacuation { evacuating: false, .. } => format!("{folder} is not being evacuated."),
+        wire::Evacuation { sole_copies, .. } => {
+            format!("Evacuating {folder}: {files} ({bytes}) to go, {sole_copies} of them nowhere else.")
+        }
+    };
+    out.result(&state, line)
+}
+
+async fn replace(wanted: &str, folder: Option<PathBuf>, client: &Client, out: Output) -> Result<(), Error> {
+    let request = wire::ReplaceVolume { folder: folder.map(|it| on_node(&it, client)).transpose()? };
+    let call = Call::post("/volumes").segment(pick(wanted, client).await?.id).segment("replace");
+    let new: wire::Volume = client.ask(call.json(&request)).await?;
+    out.result(
+        &new,
+        format_args!("{} takes the old disk's place; `covey status` shows it filling.", new.folder),
+    )
 }
 
 /// Only a volume's own node can change it, so a namesake elsewhere does not make a name ambiguous.
@@ -158,6 +213,9 @@ fn state(volume: &wire::Volume) -> String {
     match volume {
         wire::Volume { online: false, .. } => "offline".to_owned(),
         wire::Volume { missing: true, .. } => "missing".to_owned(),
+        wire::Volume { damaged: damaged @ 1.., .. } => format!("{damaged} damaged"),
+        wire::Volume { evacuating: true, .. } => "evacuating".to_owned(),
+        wire::Volume { low_space: true, .. } => "nearly full".to_owned(),
         wire::Volume { scan: Some(scan), .. } if scan.running => {
             format!("scanning ({}, {} read)", count(scan.scanned, "file"), size(scan.hashed_bytes))
         }

@@ -30,7 +30,8 @@ fn status_and_stat_show_where_the_copies_are() {
 
     let status = b.cli(&["status"]).ok();
     assert!(
-        status.starts_with("Cluster a: 2 of 2 nodes online\n1 file, 5 B; every file has its copies"),
+        status.starts_with("Safe: every file has its copies")
+            && status.contains("\nCluster a: 2 of 2 nodes online\n1 file, 5 B; "),
         "{status}"
     );
     let stat = b.cli(&["stat", "note.txt"]).ok();

@@ -111,7 +111,7 @@ impl Drive {
 }
 
 impl SharedDrive {
-    /// Expires what this node has kept for the whole retention, and says how many rows that was.
+    /// Expires what this node has kept for the whole retention, and says how many rows were due.
     pub async fn expire_history(&self) -> Result<u64, DriveError> {
         self.0.ready().await?;
         self.0.expire_history(self.0.retention().unwrap_or(DEFAULT_KEEP)).await

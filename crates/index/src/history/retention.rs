@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use rusqlite::params;
 
-use crate::{IndexError, Txn};
+use crate::row::Kind;
+use crate::{CopyState, Fate, Former, IndexError, Policies, Policy, Txn};
 
 /// The date of a row that has arrived since the last step. No count ever reaches it.
 pub(crate) const UNDATED: i64 = i64::MAX;
@@ -49,14 +50,37 @@ impl Txn<'_> {
         Ok(self.db().prepare_cached(sql)?.execute(values)? == BATCH)
     }
 
-    /// Turns up to `limit` rows that this node has had for `keep` into tombstones, and says how many.
+    /// Turns up to `limit` rows that this node has had for `keep` into tombstones, and says how many were
+    /// due. A version that is better kept than the one that replaced it starts its time again.
     pub fn expire_history(&mut self, keep: Duration, limit: u32) -> Result<u32, IndexError> {
         let (sql, mut due) = ("SELECT key, state FROM rows WHERE kept_since <= ?1 LIMIT +?2", Vec::new());
         self.visit(sql, params![cutoff(self.head.running_millis, keep), limit], |former| {
             due.push(former);
             ControlFlow::Continue(())
         })?;
-        due.iter().try_for_each(|former| self.forget(former))?;
+        let policies = self.policies()?;
+        for former in &due {
+            if self.successor_is_short(former, &policies)? {
+                let sql = "UPDATE rows SET kept_since = ?1 WHERE kind = ?2 AND key = ?3";
+                self.db().prepare_cached(sql)?.execute(params![UNDATED, Kind::PAST.0, former.key()])?;
+            } else {
+                self.forget(former)?;
+            }
+        }
         Ok(due.len() as u32)
+    }
+
+    /// Whether the file now at the path has fewer copies than both `former` and its policy.
+    fn successor_is_short(&self, former: &Former, policies: &Policies) -> Result<bool, IndexError> {
+        let (Fate::Replaced, Some(old), Some(new)) =
+            (former.past.fate, former.past.version.body, self.slot(&former.path)?.body())
+        else {
+            return Ok(false);
+        };
+        let held = |body| {
+            Ok::<_, IndexError>(self.copies(body)?.iter().filter(|it| it.state == CopyState::Held).count())
+        };
+        let policy = policies.nearest(&former.path).unwrap_or(Policy::default_for(usize::MAX));
+        Ok(held(&new)? < held(&old)?.min(policy.copies.into()))
     }
 }

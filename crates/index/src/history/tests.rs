@@ -1,10 +1,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use covey_model::Content;
+use covey_model::{Content, VolumeId};
 
 use super::*;
-use crate::{Replace, Store};
+use crate::{CopyState, Replace, Store};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const TODAY: i64 = 1_800_000_000;
@@ -79,6 +79,28 @@ fn no_clock_makes_history_expire_early() {
         assert!(writer.0.view().find_past(&path("/a"), |past| !past.kept).unwrap().is_some());
         assert_eq!(writer.0.head().digest, leader.0.head().digest);
     }
+}
+
+#[test]
+fn a_version_stays_until_the_next_has_its_copies() {
+    let mut node = Node::new(1, TODAY);
+    let hold = |node: &mut Node, volume| {
+        node.change(|txn| {
+            let body = txn.slot(&path("/a"))?.body().unwrap();
+            txn.set_copy(&body, VolumeId::from_bytes([volume; 16]), CopyState::Held)
+        });
+    };
+    let kept_after_a_month = |node: &mut Node| {
+        (0..32).for_each(|_| _ = node.night(DAY));
+        node.0.view().kept_within(&path("/a"), None, 10).unwrap().len()
+    };
+    node.put("/a");
+    (1..=3).for_each(|volume| hold(&mut node, volume));
+    node.put("/a");
+    hold(&mut node, 1);
+    assert_eq!(kept_after_a_month(&mut node), 1);
+    hold(&mut node, 2);
+    assert_eq!(kept_after_a_month(&mut node), 0);
 }
 
 #[test]
