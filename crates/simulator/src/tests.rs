@@ -1,0 +1,79 @@
+use crate::oracle::Promise;
+use crate::parse_seeds;
+use crate::world::{Coverage, Sabotage, Setup, run};
+
+fn traced(setup: Setup) -> String {
+    run(Setup { trace: true, ..setup }).trace
+}
+
+#[test]
+fn the_promises_hold_and_the_hard_cases_come_up() {
+    let mut coverage = Coverage::new();
+    for setup in (0..150).map(Setup::new) {
+        let outcome = run(setup);
+        assert!(outcome.verdict.is_ok(), "{}", traced(setup));
+        coverage.extend(outcome.coverage);
+    }
+    let faults = ["kills", "power cuts", "restores", "rots", "snapshots", "times with two leaders"];
+    for what in faults.into_iter().chain(["resolutions", "drops", "drops called off", "purges"]) {
+        assert!(coverage.contains_key(what), "no seed had any {what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for setup in (0..8).map(Setup::new) {
+        assert_eq!(traced(setup), traced(setup));
+        assert_eq!(run(setup).coverage, run(Setup { trace: true, ..setup }).coverage);
+    }
+    assert_ne!(traced(Setup::new(1)).lines().nth(30), traced(Setup::new(2)).lines().nth(30));
+}
+
+/// Finds a seed that passes as it is and breaks `promise` under sabotage, and replays the failure.
+fn assert_caught(sabotage: Sabotage, promise: Promise) {
+    let caught =
+        (0..2000).map(|seed| Setup { sabotage: Some(sabotage), ..Setup::new(seed) }).find_map(|setup| {
+            run(setup).verdict.err().filter(|breach| breach.promise == promise).map(|breach| (setup, breach))
+        });
+    let (setup, breach) = caught.expect("the oracle notices");
+    assert!(traced(setup).ends_with(&format!("seed {}: {breach}\n", setup.seed)));
+    assert_eq!(run(Setup::new(setup.seed)).verdict, Ok(()));
+}
+
+#[test]
+fn a_write_that_is_not_synced_is_caught() {
+    assert_caught(Sabotage::SkipSyncs, Promise::Durable);
+}
+
+#[test]
+fn a_lost_edit_is_caught() {
+    assert_caught(Sabotage::LastWriterWins, Promise::NoEditLost);
+}
+
+#[test]
+fn a_revived_file_is_caught() {
+    assert_caught(Sabotage::TrustReturningDisk, Promise::Undoable);
+}
+
+#[test]
+fn absence_taken_for_a_delete_is_caught() {
+    assert_caught(Sabotage::SpreadAbsence, Promise::AbsenceIsNotIntent);
+}
+
+#[test]
+fn serving_bad_bytes_is_caught() {
+    assert_caught(Sabotage::ServeUnchecked, Promise::BadBytesStop);
+}
+
+#[test]
+fn trimming_the_last_good_copy_is_caught() {
+    assert_caught(Sabotage::VouchBlindly, Promise::LastCopyStays);
+}
+
+#[test]
+fn seeds_are_one_number_or_a_range() {
+    assert_eq!((parse_seeds("7"), parse_seeds("5..9")), (Ok(7..8), Ok(5..9)));
+    for text in ["", "9..5", "..", "a..b", "-1", "18446744073709551615"] {
+        assert!(parse_seeds(text).is_err(), "{text}");
+    }
+}
