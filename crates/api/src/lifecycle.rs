@@ -18,9 +18,8 @@ impl Node {
 
     pub(crate) async fn leave(&self, force: bool) -> Result<(), ApiError> {
         let membership = self.membership()?;
-        if !force && membership.roster().cluster.is_some() {
-            self.replication()?.hand_over().await?;
-        }
+        let careful = !force && membership.roster().cluster.is_some();
+        let _departure = if careful { Some(self.replication()?.hand_over().await?) } else { None };
         membership.leave().await?;
         self.follow_membership().await
     }

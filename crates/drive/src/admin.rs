@@ -1,9 +1,11 @@
 //! Policies, and the state of the index.
 
-use covey_index::{Freshness, MAX_COPIES, Policy};
+use covey_index::{Freshness, IndexError, MAX_COPIES, Policy, Txn};
 use covey_model::{DrivePath, NodeId, Principal, Time};
+use futures_util::future::join_all;
 
-use crate::{Drive, DriveError, KnownVolume};
+use crate::namespace::Namespace;
+use crate::{Drive, DriveError, KnownVolume, RuleError};
 
 /// A policy that is set on a folder.
 #[derive(Debug, Clone)]
@@ -65,22 +67,27 @@ impl Drive {
             .collect()
     }
 
-    /// Sets a folder's policy. A number that is not given stays as it is, as far as the other allows.
+    /// Sets a folder's or file's policy. A number that is not given stays as it is, as far as the others allow.
     pub async fn set_policy(
         &self,
         who: &Principal,
         folder: &DrivePath,
         copies: Option<u8>,
         write_copies: Option<u8>,
+        sites: Option<u8>,
     ) -> Result<Policy, DriveError> {
         self.cluster_as_admin(who)?.ready().await?;
         let old = self.policy_for(folder);
-        let copies = copies.unwrap_or(old.copies.max(write_copies.unwrap_or(1)));
+        let copies = copies.unwrap_or(old.copies.max(write_copies.max(sites).unwrap_or(1)));
         let write_copies = write_copies.unwrap_or(old.write_copies.min(copies));
         if copies > MAX_COPIES || !(1..=copies).contains(&write_copies) {
             return Err(DriveError::BadPolicy { copies, write_copies });
         }
-        let policy = Policy { copies, write_copies, sites: old.sites.min(copies) };
+        let sites = sites.unwrap_or(old.sites.min(copies));
+        if !(1..=copies).contains(&sites) {
+            return Err(RuleError::Sites { copies, sites }.into());
+        }
+        let policy = Policy { copies, write_copies, sites };
         self.store_policy(folder, Some(policy)).await.map(|()| policy)
     }
 
@@ -90,19 +97,9 @@ impl Drive {
         self.store_policy(folder, None).await
     }
 
-    /// Waits briefly for the peers, so that a write through any of them right afterwards obeys it.
     async fn store_policy(&self, folder: &DrivePath, policy: Option<Policy>) -> Result<(), DriveError> {
-        let (namespace, folder) = (self.cluster()?, folder.clone());
-        namespace.index.write(move |txn| txn.set_policy(&folder, policy)).await?;
-        let (peers, change) = (namespace.peers()?, namespace.index.committed().own);
-        let roster = peers.membership.roster();
-        let deliveries = roster.peers().map(|peer| peers.sync.delivered(&peer.id, change));
-        _ = tokio::time::timeout(
-            namespace.timing.connect_timeout,
-            futures_util::future::join_all(deliveries),
-        )
-        .await;
-        Ok(())
+        let folder = folder.clone();
+        self.cluster()?.lay_down(move |txn| txn.set_policy(&folder, policy)).await
     }
 
     /// The index's digest, totals and leader.
@@ -125,5 +122,21 @@ impl Drive {
             lease_expires: claim
                 .map_or(Time::default(), |(_, left)| (std::time::SystemTime::now() + left).into()),
         })
+    }
+}
+
+impl Namespace {
+    /// Changes a rule and waits briefly for the peers, so that a write through any of them right
+    /// afterwards obeys it.
+    pub(crate) async fn lay_down(
+        &self,
+        change: impl FnOnce(&mut Txn<'_>) -> Result<(), IndexError> + Send + 'static,
+    ) -> Result<(), DriveError> {
+        self.index.write(change).await?;
+        let (peers, change) = (self.peers()?, self.index.committed().own);
+        let roster = peers.membership.roster();
+        let deliveries = roster.peers().map(|peer| peers.sync.delivered(&peer.id, change));
+        _ = tokio::time::timeout(self.timing.connect_timeout, join_all(deliveries)).await;
+        Ok(())
     }
 }

@@ -73,6 +73,7 @@ pub(crate) struct Chunks {
     failed: Vec<(VolumeId, Body)>,
     lookups: Range<u8>,
     failure: Option<DriveError>,
+    background: bool,
 }
 
 impl Chunks {
@@ -97,7 +98,13 @@ impl Chunks {
             failed: Vec::new(),
             lookups: 0..2,
             failure: None,
+            background: false,
         }
+    }
+
+    /// Holds the reading to both nodes' rules for background copies.
+    pub(crate) fn in_background(self) -> Self {
+        Self { background: true, ..self }
     }
 
     /// The next chunk, with its number and digest.
@@ -131,7 +138,9 @@ impl Chunks {
                     let (path, numbers) = (self.path.clone(), self.numbers.clone());
                     return Ok(match target {
                         Target::Local(volume) => local_feed(volume, path, body, numbers),
-                        Target::Remote(remote) => remote_feed(remote, path, body, numbers),
+                        Target::Remote(remote) => {
+                            remote_feed(Remote { background: self.background, ..remote }, path, body, numbers)
+                        }
                     });
                 }
             }

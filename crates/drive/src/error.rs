@@ -9,7 +9,7 @@ use covey_model::{PathError, VolumeId, Vpath};
 use covey_volume::VolumeError;
 use http::StatusCode;
 
-use crate::Checksum;
+use crate::{Checksum, RuleError};
 
 /// What a door needs to know of an error to choose its status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,6 +126,14 @@ pub enum DriveError {
         "{folder} holds the only copy of {count} file(s) or version(s); add another volume first, or force it"
     )]
     SoleCopies { folder: PathBuf, count: u64 },
+    #[error("the volume at {0} is not missing; to take a working disk out, use `covey volume evacuate`")]
+    NotMissing(PathBuf),
+    #[error("the volume that took {0} was removed meanwhile; nothing was changed, send it again")]
+    VolumeRemoved(Vpath),
+    #[error("node {0} is outside its daily window for background copies")]
+    OutsideWindow(covey_model::NodeId),
+    #[error(transparent)]
+    Rule(#[from] RuleError),
     #[error("this node has too many transfers open, or has dropped this one; try again")]
     NoTransfer,
     #[error("cannot create {folder}: {cause}; check the data folder's disk and permissions")]
@@ -154,6 +162,9 @@ impl DriveError {
                 ErrorKind::NotFound
             }
             E::NoParent(_) => ErrorKind::NoParent,
+            E::Rule(RuleError::NoSuchNode(_)) => ErrorKind::NotFound,
+            E::Rule(_) | E::NotMissing(_) => ErrorKind::Invalid,
+            E::VolumeRemoved(_) | E::OutsideWindow(_) => ErrorKind::Unavailable,
             E::Exists(_) | E::VolumeExists(_) => ErrorKind::Exists,
             E::IsFolder(_) | E::IsFile(_) => ErrorKind::WrongType,
             E::NotEmpty(_) | E::SoleCopies { .. } => ErrorKind::NotEmpty,

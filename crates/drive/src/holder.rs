@@ -20,6 +20,10 @@ use crate::wire::{self, Abort, Begin, Commit, Put, Read, Session};
 /// Uploads from other nodes at once. Each holds a few files open.
 const MAX_SESSIONS: usize = 256;
 
+/// The most that one request may read. Peers ask for far less.
+const MAX_BATCH_FILES: usize = 1024;
+const MAX_BATCH_BYTES: u64 = 8 << 20;
+
 /// Every method blocks.
 struct Holder {
     namespace: Arc<Namespace>,
@@ -32,9 +36,13 @@ type Staging = (Arc<Stage>, Instant);
 /// Adds the routes. They are served for as long as the returned task lives.
 pub(crate) fn serve(namespace: &Arc<Namespace>) -> Result<impl Future<Output = ()> + use<>, DriveError> {
     let holder = Arc::new(Holder { namespace: namespace.clone(), sessions: Mutex::default() });
-    route(&holder, wire::READ, framed, |holder, _, (read, _): (Read, _)| {
-        let mut reader = holder.namespace.volume(read.volume)?.read(&read.likely_path, read.body)?;
-        Ok(Reply::bulk(reader.chunk(read.chunk)?.0))
+    let toll = |(read, _): &(Read, _)| read.background.then(|| read.bytes());
+    paced_route(&holder, wire::READ, framed, toll, |holder, _, (read, _)| {
+        Ok(Reply::bulk(holder.read(&read)?))
+    })?;
+    let toll = |reads: &Vec<Read>| Some(reads.iter().map(Read::bytes).sum());
+    paced_route(&holder, wire::READ_MANY, batch, toll, |holder, _, reads| {
+        Ok(Reply::bulk(holder.read_many(&reads)))
     })?;
     route(&holder, wire::DIGESTS, framed, |holder, _, (read, _): (Read, _)| {
         let mut reader = holder.namespace.volume(read.volume)?.read(&read.likely_path, read.body)?;
@@ -68,6 +76,20 @@ pub(crate) fn serve(namespace: &Arc<Namespace>) -> Result<impl Future<Output = (
 }
 
 impl Holder {
+    fn read(&self, read: &Read) -> Result<Bytes, DriveError> {
+        let mut reader = self.namespace.volume(read.volume)?.read(&read.likely_path, read.body)?;
+        Ok(reader.chunk(read.chunk)?.0)
+    }
+
+    fn read_many(&self, reads: &[Read]) -> Bytes {
+        let mut answer = Vec::with_capacity(reads.iter().map(|read| 1 + read.bytes() as usize).sum());
+        for chunk in reads.iter().map(|read| self.read(read).ok()) {
+            answer.push(chunk.is_some().into());
+            answer.extend_from_slice(&chunk.unwrap_or_default());
+        }
+        answer.into()
+    }
+
     fn begin(&self, from: NodeId, begin: &Begin) -> Result<(), DriveError> {
         if self.sessions.lock().len() >= MAX_SESSIONS {
             return Err(DriveError::NoTransfer);
@@ -112,10 +134,29 @@ fn framed<T: DeserializeOwned>(call: &Call) -> Result<(T, Bytes), Refusal> {
     wire::unframe(&call.body).ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "the request is malformed"))
 }
 
+fn batch(call: &Call) -> Result<Vec<Read>, Refusal> {
+    let (reads, _): (Vec<Read>, _) = framed(call)?;
+    if reads.len() > MAX_BATCH_FILES || reads.iter().map(Read::bytes).sum::<u64>() > MAX_BATCH_BYTES {
+        return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "the batch is too large"));
+    }
+    Ok(reads)
+}
+
 fn route<T: Send + 'static>(
     holder: &Arc<Holder>,
     route: &'static str,
     parse: fn(&Call) -> Result<T, Refusal>,
+    handle: fn(&Holder, NodeId, T) -> Result<Reply, DriveError>,
+) -> Result<(), DriveError> {
+    paced_route(holder, route, parse, |_| None, handle)
+}
+
+/// `toll` gives the bytes that the answer sends for a background copy.
+fn paced_route<T: Send + 'static>(
+    holder: &Arc<Holder>,
+    route: &'static str,
+    parse: fn(&Call) -> Result<T, Refusal>,
+    toll: fn(&T) -> Option<u64>,
     handle: fn(&Holder, NodeId, T) -> Result<Reply, DriveError>,
 ) -> Result<(), DriveError> {
     let weak = Arc::downgrade(holder);
@@ -123,10 +164,25 @@ fn route<T: Send + 'static>(
         let holder = weak.upgrade();
         async move {
             call.require_format(wire::FORMAT)?;
-            let input = parse(&call)?;
-            let answer = blocking(move || handle(&*holder.ok_or(DriveError::NoTransfer)?, call.from, input));
-            answer.await.map_err(|error| Refusal::new(error.peer_status(), error))
+            let (input, holder) = (parse(&call)?, holder.ok_or(DriveError::NoTransfer).map_err(refusal)?);
+            if let Some(bytes) = toll(&input) {
+                wait_to_send(&holder.namespace, bytes).await?;
+            }
+            blocking(move || handle(&holder, call.from, input)).await.map_err(refusal)
         }
     });
     Ok(())
+}
+
+/// Gives up well before the request would time out.
+async fn wait_to_send(namespace: &Namespace, bytes: u64) -> Result<(), Refusal> {
+    let turn = namespace.peers().map_err(refusal)?.pace.sending.take_turn(namespace, bytes);
+    match tokio::time::timeout(namespace.timing.request_timeout / 4, turn).await {
+        Ok(turn) => turn.map_err(refusal),
+        Err(_) => Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "the node is at its bandwidth cap")),
+    }
+}
+
+fn refusal(error: DriveError) -> Refusal {
+    Refusal::new(error.peer_status(), error)
 }

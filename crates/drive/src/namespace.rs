@@ -16,7 +16,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::history::Stopwatch;
 use crate::index_file::{self, Reserve};
-use crate::{DriveError, rename};
+use crate::pace::Pace;
+use crate::{Departure, DriveError, rename};
 
 /// How long a call waits for a node that has just started to hear what it missed. A node that knows
 /// something then goes ahead; one that knows nothing must not pass for an empty drive.
@@ -37,6 +38,8 @@ pub(crate) struct Peers {
     pub(crate) membership: Membership,
     pub(crate) sync: Synchronizer,
     pub(crate) leadership: Leadership,
+    pub(crate) pace: Pace,
+    pub(crate) departure: Departure,
 }
 
 pub(crate) struct Namespace {
@@ -71,6 +74,8 @@ impl Namespace {
         let peers = membership.map(|membership| Peers {
             sync: Synchronizer::start(index.clone(), membership.clone(), timing),
             leadership: Leadership::start(membership.clone(), timing),
+            pace: Pace::default(),
+            departure: Departure::default(),
             membership,
         });
         let (volumes, volumes_changed) = Default::default();

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use covey_index::{Copy, CopyState};
-use covey_membership::{AdminState, Liveness, Member, Roster, VolumeHealth, VolumeRecord};
+use covey_membership::{AdminState, Health, Liveness, Member, NodeState, Roster, VolumeHealth, VolumeRecord};
 use covey_model::{Body, NodeId, VolumeId};
+use covey_scheduling::{Candidate, Load, free_share, has_room, rank};
 use covey_volume::Volume;
 
 use crate::namespace::Namespace;
@@ -49,8 +50,30 @@ impl<'a> KnownVolume<'a> {
         self.health().map_or(0, |health| health.free)
     }
 
+    /// The size of its disk.
+    pub fn capacity(&self) -> u64 {
+        self.health().map_or(0, |health| health.capacity)
+    }
+
+    /// Whether the space guard keeps new files off it.
+    pub fn is_low_on_space(&self) -> bool {
+        self.health().is_some_and(|health| health.low_space)
+    }
+
     fn health(&self) -> Option<&'a VolumeHealth> {
         self.member.volume_health.iter().find(|health| health.id == self.record.id)
+    }
+}
+
+/// How busy and how far away a member is, for the scorer. The caller knows what is queued there.
+pub fn load_of(member: &Member) -> Load {
+    let Health { cpu_usage, ram_used, ram_total, .. } = member.health;
+    Load {
+        cpu_used: cpu_usage / 100.0,
+        memory_free: free_share(ram_total.saturating_sub(ram_used), ram_total),
+        queued: 0,
+        latency: member.latency,
+        degraded: member.state() == NodeState::Degraded,
     }
 }
 
@@ -80,17 +103,39 @@ impl Target {
 
 /// What gossip says only sets the order. It can be out of date, so in the end every volume is tried.
 impl Namespace {
-    /// Where a new file may go, the best place first. `holders` have the file that it replaces.
-    pub(crate) fn write_targets(self: &Arc<Self>, holders: &[VolumeId]) -> Vec<Target> {
+    /// Where a new file of at least `size` bytes may go, the best place first: this node if it has room,
+    /// and then as the scorer says. `holders` have the file that it replaces.
+    pub(crate) fn write_targets(self: &Arc<Self>, holders: &[VolumeId], size: u64) -> Vec<Target> {
         let Some(peers) = &self.peers else { return self.volumes().into_iter().map(Target::Local).collect() };
         let roster = peers.membership.roster();
-        let mut volumes: Vec<_> = KnownVolume::all(&roster).filter(|it| !it.record.read_only).collect();
+        let mut volumes: Vec<_> =
+            KnownVolume::all(&roster).filter(|it| !it.record.read_only && !it.record.evacuating).collect();
+        let held = |it: &KnownVolume<'_>| holders.contains(&it.record.id);
+        let drawbacks = |it: &KnownVolume<'_>| {
+            let cramped = it.is_low_on_space() || !has_room(it.free(), size);
+            [self.is_doubtful(it), cramped, it.member.admin_state != AdminState::Normal]
+        };
+        let candidate = |member: &Member| {
+            let fit = volumes.iter().filter(|it| it.member.id == member.id && drawbacks(it) == [false; 3]);
+            let fit: Vec<_> = fit.collect();
+            Candidate {
+                locality: f64::from(member.local || fit.iter().any(|it| held(it))),
+                disk_free: fit.iter().filter_map(|it| free_share(it.free(), it.capacity())).reduce(f64::max),
+                refusal: fit.is_empty().then_some("it has no volume that is present and has room".into()),
+                ..Candidate::new(member.id.clone(), load_of(member))
+            }
+        };
+        let ranking = rank(&self.weights(), roster.members.iter().map(candidate).collect());
         volumes.sort_by_cached_key(|it| {
-            let (resting, held) =
-                (it.member.admin_state != AdminState::Normal, holders.contains(&it.record.id));
-            (self.is_doubtful(it), resting, !it.member.local, !held, Reverse(it.free()))
+            let place = ranking.iter().position(|score| score.node == it.member.id);
+            (drawbacks(it), !it.member.local, place, !held(it), Reverse(it.free()), it.record.id)
         });
         volumes.iter().filter_map(|known| self.target(known)).collect()
+    }
+
+    /// Whether a volume is still one of the cluster's.
+    pub(crate) fn is_on_record(&self, volume: VolumeId) -> bool {
+        self.peers.iter().all(|peers| KnownVolume::find(&peers.membership.roster(), volume).is_some())
     }
 
     /// Where these copies can be read, the best place first.
@@ -105,7 +150,9 @@ impl Namespace {
         let mut found: Vec<_> =
             copies.iter().filter_map(|it| Some((KnownVolume::find(&roster, it.volume)?, it))).collect();
         found.sort_by_cached_key(|(it, copy)| {
-            (self.is_doubtful(it), copy.state != CopyState::Held, !it.member.local, it.member.latency)
+            let (damaged, member) = (copy.state == CopyState::Damaged, it.member);
+            let thin_line = !member.local && self.rules(&member.id).bandwidth.is_some();
+            (self.is_doubtful(it), damaged, !member.local, thin_line, member.latency)
         });
         found.iter().filter_map(|(known, copy)| Some((self.target(known)?, copy.body))).collect()
     }
@@ -121,7 +168,8 @@ impl Namespace {
         if known.member.local {
             self.volume(volume).ok().map(Target::Local)
         } else {
-            Some(Target::Remote(Remote { namespace: self.clone(), node: known.member.id.clone(), volume }))
+            let (namespace, node) = (self.clone(), known.member.id.clone());
+            Some(Target::Remote(Remote { namespace, node, volume, background: false }))
         }
     }
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use covey_acn::{CallError, Request};
-use covey_model::{Body, DrivePath, NodeId, VolumeId};
+use covey_model::{Body, ChunkHash, DrivePath, NodeId, VolumeId};
+use covey_volume::Page;
+use http::StatusCode;
 use serde::Serialize;
 
 use crate::DriveError;
@@ -19,11 +21,16 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const RESEND_AFTER: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(4)];
 
+/// A capped node has kept the request waiting already before it says "not yet".
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
+
 #[derive(Clone)]
 pub(crate) struct Remote {
     pub(crate) namespace: Arc<Namespace>,
     pub(crate) node: NodeId,
     pub(crate) volume: VolumeId,
+    /// Whether reading is held to both nodes' caps and windows.
+    pub(crate) background: bool,
 }
 
 impl Remote {
@@ -44,8 +51,50 @@ impl Remote {
         body: Body,
         chunk: u64,
     ) -> Result<Bytes, DriveError> {
-        let read = wire::Read { volume: self.volume, likely_path: path.clone(), body, chunk };
-        self.call(Request::post(route, wire::frame(&read, &[])).bulk()).await
+        let background = self.background && route == wire::READ;
+        let read = wire::Read { volume: self.volume, likely_path: path.clone(), body, chunk, background };
+        let message = wire::frame(&read, &[]);
+        if background {
+            self.read_in_turn(route, message, read.bytes()).await
+        } else {
+            self.call(Request::post(route, message).bulk()).await
+        }
+    }
+
+    /// Those of these one-chunk bodies that the node has and that pass their check.
+    pub(crate) async fn read_many(
+        &self,
+        reads: &[wire::Read],
+    ) -> Result<Vec<(Body, (Bytes, ChunkHash))>, DriveError> {
+        let bytes = reads.iter().map(wire::Read::bytes).sum();
+        let mut answer = self.read_in_turn(wire::READ_MANY, wire::frame(&reads, &[]), bytes).await?;
+        let mut take = |length: usize| (length <= answer.len()).then(|| answer.split_to(length));
+        let checked = reads.iter().filter_map(|read| {
+            take(1).filter(|follows| follows[0] == 1)?;
+            let chunk = take(read.bytes() as usize)?;
+            let hash = Page::without_proof(read.body.content)?.verify(0, &chunk)?;
+            Some((read.body, (chunk, hash)))
+        });
+        Ok(checked.collect())
+    }
+
+    async fn read_in_turn(
+        &self,
+        route: &'static str,
+        message: Bytes,
+        bytes: u64,
+    ) -> Result<Bytes, DriveError> {
+        self.namespace.peers()?.pace.receiving.take_turn(&self.namespace, bytes).await?;
+        loop {
+            match self.call(Request::post(route, message.clone()).bulk()).await {
+                Err(DriveError::Peer(CallError::Refused {
+                    status: StatusCode::TOO_MANY_REQUESTS, ..
+                })) => {
+                    tokio::time::sleep(ASK_AGAIN_AFTER).await;
+                }
+                answer => return answer,
+            }
+        }
     }
 
     pub(crate) async fn send_chunk(

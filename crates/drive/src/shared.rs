@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use covey_index::{Copy, CopyState, Index, IndexError, Leadership, Policy, Synchronizer, View};
 use covey_membership::Membership;
-use covey_model::{Body, ChunkHash, DrivePath, Time, Timing, VolumeId, Vpath};
+use covey_model::{Body, DrivePath, NodeId, Time, Timing, VolumeId};
+use covey_scheduling::Weights;
+use covey_volume::Volume;
 use futures_util::{Stream, TryStreamExt, stream};
 
-use crate::download::Chunks;
-use crate::namespace::{Namespace, Peers, blocking};
-use crate::sink::Window;
-use crate::{DriveError, KnownVolume};
+use crate::namespace::{Namespace, Peers};
+use crate::{DriveError, KnownVolume, NodeRules};
 
 const PAGE: u32 = 500;
 
@@ -63,7 +63,7 @@ enum Cursor {
 pub struct SharedDrive(pub(crate) Arc<Namespace>);
 
 impl SharedDrive {
-    fn peers(&self) -> &Peers {
+    pub(crate) fn peers(&self) -> &Peers {
         self.0.peers.as_ref().expect("only the cluster's namespace is shared")
     }
 
@@ -97,6 +97,26 @@ impl SharedDrive {
         self.0.policy_for(path)
     }
 
+    /// The rules for a member.
+    pub fn rules(&self, node: &NodeId) -> NodeRules {
+        self.0.rules(node)
+    }
+
+    /// The scorer's weights.
+    pub fn weights(&self) -> Weights {
+        self.0.weights()
+    }
+
+    /// This node's volumes.
+    pub fn volumes(&self) -> Vec<Arc<Volume>> {
+        self.0.volumes()
+    }
+
+    /// One of this node's volumes.
+    pub fn volume(&self, id: VolumeId) -> Result<Arc<Volume>, DriveError> {
+        self.0.volume(id)
+    }
+
     /// Every live file and then every file in history, a page at a time.
     pub fn census(&self) -> impl Stream<Item = Result<Vec<Needed>, DriveError>> + Send + use<> {
         stream::try_unfold((self.0.index.clone(), Some(Cursor::Live(None))), async |(index, cursor)| {
@@ -117,42 +137,6 @@ impl SharedDrive {
         let add =
             |sum, page: Vec<Needed>| std::future::ready(Ok(sum + page.iter().filter(is_sole).count() as u64));
         self.census().try_fold(0, add).await
-    }
-
-    /// Copies a body onto one of this node's volumes, and returns once the index says that it is there.
-    /// A copy that is cut short resumes where it stopped. Two for one body must not run at once.
-    pub async fn copy_here(&self, file: Needed, volume: VolumeId) -> Result<(), DriveError> {
-        let Needed { path, body, modified, live, copies } = file;
-        let (volume, at) = (self.0.volume(volume)?, Vpath::cluster(path.clone()));
-        let (id, index) = (volume.id(), &self.0.index);
-        if index.read(move |view| view.copy_state(&body, id)).await? == CopyState::Held {
-            return Ok(());
-        }
-        // The volume may be a mirror that has the file already, and then no byte needs to cross.
-        if live && volume.has_unchecked_file(path.clone()).await? {
-            return Err(DriveError::BeingChecked(at));
-        }
-        let staging = volume.clone();
-        let (stage, sound) = blocking(move || staging.stage_copy(&body)).await?;
-        let (stage, mut window) = (Arc::new(stage), Window::default());
-        if body.content.size == 0 {
-            window.write(&stage, 0, bytes::Bytes::new(), ChunkHash::of(&[])).await?;
-        } else {
-            let mut chunks = Chunks::new(
-                self.0.clone(),
-                at,
-                path.clone(),
-                body,
-                sound..body.content.chunk_count(),
-                &copies,
-            );
-            while let Some((number, chunk, hash)) = chunks.next().await? {
-                window.write(&stage, number, chunk, hash).await?;
-            }
-        }
-        window.drain().await?;
-        blocking(move || stage.finish(&body, modified)).await?;
-        Ok(volume.accept(path, body).await?)
     }
 }
 

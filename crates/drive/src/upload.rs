@@ -58,6 +58,7 @@ impl Drive {
         let (path, size) = (scope.inner(&at.path)?, options.size);
         let hashing = Some(Hashing::Idle(Box::new(Hasher::new(&options.checksums))));
         let destination = scope.read(move |scope, view| {
+            scope.namespace.reserve.admit_new_file()?;
             let copies =
                 check(scope, view, &path, &options)?.body().map_or(Ok(Vec::new()), |it| view.copies(&it))?;
             Ok(Destination {
@@ -211,8 +212,8 @@ impl Destination {
     where
         F: Future<Output = Result<T, DriveError>>,
     {
-        on_enough_nodes(self.scope.namespace.write_targets(&self.holders), self.needed().into(), attempt)
-            .await
+        let targets = self.scope.namespace.write_targets(&self.holders, self.options.size.unwrap_or(0));
+        on_enough_nodes(targets, self.needed().into(), attempt).await
     }
 
     fn check_enough(&self, reached: usize, failure: Option<DriveError>) -> Result<(), DriveError> {
@@ -262,6 +263,9 @@ impl Destination {
         let (volumes, at): (Vec<_>, _) = (staged.iter().map(Target::volume).collect(), path.clone());
         let record = scope.write(move |scope, txn| {
             enough?;
+            if !volumes.iter().all(|volume| scope.namespace.is_on_record(*volume)) {
+                return Err(DriveError::VolumeRemoved(scope.outer(&at)));
+            }
             check(scope, **txn, &at, &options)?;
             scope.make_parents(txn, &at, options.make_parents)?;
             volumes.iter().try_for_each(|volume| txn.relay_first_copy(&body, *volume))?;

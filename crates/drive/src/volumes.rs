@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use covey_membership::{Liveness, Member, Roster, VolumeRecord};
 use covey_model::{DrivePath, NodeId, Principal, Time, VolumeId};
-use covey_volume::{Marker, Os, ScanReport, Volume};
+use covey_volume::{AUTO_READ_ONLY, Marker, Os, ScanReport, VerifyReport, Volume};
 
 use crate::folders::{Layout, resolved};
 use crate::namespace::blocking;
@@ -41,8 +41,16 @@ pub struct VolumeInfo {
     pub online: bool,
     /// Whether its folder or marker is gone.
     pub missing: bool,
-    /// Whether it takes no new files.
+    /// Whether an admin has closed it to new files.
     pub read_only: bool,
+    /// Whether the space guard has.
+    pub low_space: bool,
+    /// Every byte on it has been checked since this time, if its node has said.
+    pub oldest_check: Option<Time>,
+    /// Its copies that failed a check and have not been repaired.
+    pub damaged: u64,
+    /// Whether its copies are being moved elsewhere.
+    pub evacuating: bool,
     /// The size of its disk.
     pub capacity: u64,
     /// The room left there.
@@ -60,17 +68,18 @@ pub struct VolumeInfo {
 }
 
 impl VolumeInfo {
-    fn new(member: &Member, record: &VolumeRecord) -> Self {
+    pub(crate) fn new(member: &Member, record: &VolumeRecord) -> Self {
         let health = member.volume_health.iter().find(|health| health.id == record.id);
         let (capacity, free, files, bytes) =
             health.map_or((0, 0, 0, 0), |it| (it.capacity, it.free, it.files, it.bytes));
-        let VolumeRecord { id, name, folder, user_subpath, read_only, version } = record.clone();
+        let VolumeRecord { id, name, folder, user_subpath, read_only, evacuating, version } = record.clone();
         Self {
             id,
             name,
             folder,
             user_subpath,
             read_only,
+            evacuating,
             version,
             capacity,
             free,
@@ -81,6 +90,9 @@ impl VolumeInfo {
             local: member.local,
             online: member.liveness == Liveness::Online,
             missing: health.is_some_and(|health| health.missing),
+            low_space: health.is_some_and(|health| health.low_space),
+            oldest_check: health.and_then(|health| health.oldest_check),
+            damaged: health.map_or(0, |health| health.damaged),
             scan: None,
             problems: Vec::new(),
         }
@@ -114,11 +126,7 @@ impl Drive {
         name: Option<String>,
     ) -> Result<VolumeInfo, DriveError> {
         let namespace = self.cluster_as_admin(who)?;
-        let folder = match folder {
-            VolumeFolder::Absolute(folder) if folder.is_absolute() => folder,
-            VolumeFolder::Absolute(folder) => return Err(DriveError::BadFolder(folder)),
-            VolumeFolder::UnderUserDrive(path) => self.0.layout.files.join(path.names().collect::<PathBuf>()),
-        };
+        let folder = self.locate(folder)?;
         let drive = self.clone();
         let add = async move {
             let (_turn, namespace) = (drive.0.reconfiguring.lock().await, drive.cluster()?);
@@ -134,6 +142,16 @@ impl Drive {
             Ok(VolumeInfo::new(membership.roster().local(), &record))
         };
         namespace.tasks.spawn(add).await?
+    }
+
+    pub(crate) fn locate(&self, folder: VolumeFolder) -> Result<PathBuf, DriveError> {
+        match folder {
+            VolumeFolder::Absolute(folder) if folder.is_absolute() => Ok(folder),
+            VolumeFolder::Absolute(folder) => Err(DriveError::BadFolder(folder)),
+            VolumeFolder::UnderUserDrive(path) => {
+                Ok(self.0.layout.files.join(path.names().collect::<PathBuf>()))
+            }
+        }
     }
 
     /// Starts the volumes on record, after enrolling those of `wanted` that are not.
@@ -173,7 +191,7 @@ impl Drive {
         Ok(membership.set_volumes(records).await?)
     }
 
-    async fn enrol(
+    pub(crate) async fn enrol(
         &self,
         records: &mut Vec<VolumeRecord>,
         folder: PathBuf,
@@ -191,12 +209,15 @@ impl Drive {
     pub async fn remove_volume(&self, who: &Principal, id: VolumeId, force: bool) -> Result<(), DriveError> {
         let namespace = self.cluster_as_admin(who)?;
         let folder = namespace.volume(id)?.folder().to_owned();
-        let count = if force { 0 } else { SharedDrive(namespace.clone()).count_sole_copies(id).await? };
+        let shared = SharedDrive(namespace.clone());
+        let departure = shared.depart();
+        let count = if force { 0 } else { shared.count_sole_copies(id).await? };
         if count > 0 {
             return Err(DriveError::SoleCopies { folder, count });
         }
         let drive = self.clone();
         let remove = async move {
+            let _departure = departure;
             drive.change_records(|records| records.retain(|record| record.id != id)).await?;
             let volume = drive.cluster()?.take_volume(id)?;
             blocking(move || volume.retire()).await
@@ -221,7 +242,10 @@ impl Drive {
         .await
     }
 
-    async fn change_records(&self, change: impl FnOnce(&mut Vec<VolumeRecord>)) -> Result<(), DriveError> {
+    pub(crate) async fn change_records(
+        &self,
+        change: impl FnOnce(&mut Vec<VolumeRecord>),
+    ) -> Result<(), DriveError> {
         let (_turn, membership) = (self.0.reconfiguring.lock().await, &self.cluster()?.peers()?.membership);
         let mut records = membership.roster().local().volumes.clone();
         change(&mut records);
@@ -235,6 +259,40 @@ impl Drive {
         let scans =
             namespace.volumes().into_iter().map(async |volume| Ok((volume.id(), volume.rescan().await?)));
         futures_util::future::try_join_all(scans).await
+    }
+
+    /// Reads and checks this node's copies, or about `budget` bytes of those checked longest ago. A volume
+    /// that is missing is passed over.
+    pub async fn verify(&self, who: &Principal, budget: Option<u64>) -> Result<VerifyReport, DriveError> {
+        let namespace = self.cluster_as_admin(who)?;
+        namespace.ready().await?;
+        namespace.refresh_volumes().await;
+        let (mut volumes, mut sum) =
+            (namespace.volumes(), VerifyReport { time: Time::now(), ..VerifyReport::default() });
+        volumes.sort_by_cached_key(|volume| volume.status().oldest_check);
+        for volume in volumes.iter().filter(|volume| !volume.status().missing) {
+            let report = volume.verify(budget.unwrap_or(u64::MAX).saturating_sub(sum.bytes)).await?;
+            sum.checked += report.checked;
+            sum.bytes += report.bytes;
+            sum.verified += report.verified;
+            sum.stale += report.stale;
+        }
+        namespace.tell_health();
+        Ok(sum)
+    }
+
+    /// Whether the space guard is on.
+    pub fn auto_read_only(&self, who: &Principal) -> Result<bool, DriveError> {
+        Ok(self.cluster_as_admin(who)?.index.committed().settings.get(AUTO_READ_ONLY).unwrap_or(true))
+    }
+
+    /// Turns the space guard on or off, for the whole cluster.
+    pub async fn set_auto_read_only(&self, who: &Principal, enabled: bool) -> Result<(), DriveError> {
+        let namespace = self.cluster_as_admin(who)?;
+        namespace.ready().await?;
+        namespace.index.write(move |txn| txn.set_setting(AUTO_READ_ONLY, Some(&enabled))).await?;
+        namespace.tell_health();
+        Ok(())
     }
 }
 
@@ -278,5 +336,6 @@ fn mark(
         .or_else(|| moved.filter(|it| it.name != it.folder).map(|it| it.name.clone()))
         .unwrap_or_else(default_name);
     let read_only = moved.is_some_and(|record| record.read_only);
-    Ok(VolumeRecord { id, name, folder, user_subpath, read_only, version: Time::now().millis() })
+    let evacuating = moved.is_some_and(|record| record.evacuating);
+    Ok(VolumeRecord { id, name, folder, user_subpath, read_only, evacuating, version: Time::now().millis() })
 }

@@ -4,7 +4,7 @@
 //! A request's body is the length of a MessagePack map, the map, and on one route a chunk after it.
 
 use bytes::Bytes;
-use covey_model::{Body, DrivePath, Time, VolumeId};
+use covey_model::{Body, CHUNK_BYTES, DrivePath, Time, VolumeId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,9 @@ pub(crate) const FORMAT: u32 = 1;
 
 /// Takes [`Read`], and gives the chunk in bulk.
 pub(crate) const READ: &str = "store/read";
+/// Takes a list of [`Read`] for a background copy, and gives in bulk for each a byte that says whether
+/// its chunk follows.
+pub(crate) const READ_MANY: &str = "store/read-many";
 /// Takes [`Read`], and gives the proof of the chunk's page in bulk.
 pub(crate) const DIGESTS: &str = "store/digests";
 /// Takes [`Put`] and the file's only chunk.
@@ -35,6 +38,16 @@ pub(crate) struct Read {
     pub(crate) likely_path: DrivePath,
     pub(crate) body: Body,
     pub(crate) chunk: u64,
+    /// Whether the holder's cap and window apply. If its turn is long in coming, the answer is 429.
+    pub(crate) background: bool,
+}
+
+impl Read {
+    /// The length of the chunk.
+    pub(crate) fn bytes(&self) -> u64 {
+        let before = self.chunk.saturating_mul(CHUNK_BYTES as u64);
+        self.body.content.size.saturating_sub(before).min(CHUNK_BYTES as u64)
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -19,7 +19,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use crate::{Dot, Head, Index, IndexError};
+use crate::{Dot, Head, Index, IndexError, Positions};
+
+/// How often a barrier looks whether the peer has caught up.
+const BARRIER_ROUNDS: u32 = 10;
 
 /// A failure to exchange changes with a peer.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -111,6 +114,26 @@ impl Synchronizer {
     /// Whether `peer` has every change that this node has, whoever wrote it.
     pub async fn is_covered_by(&self, peer: &NodeId) -> Result<bool, SyncError> {
         let ours = self.shared.index.read(|view| view.positions()).await?;
+        self.has_reached(peer, &ours).await
+    }
+
+    /// Makes sure that `peer` has every change that this node has now, and then merges all that the peer
+    /// has. After a yes, whatever the peer did without sight of those changes is known here.
+    pub async fn barrier(&self, peer: &NodeId) -> Result<bool, SyncError> {
+        let ours = self.shared.index.read(|view| view.positions()).await?;
+        self.delivered(peer, self.shared.index.committed().own).await?;
+        for _ in 0..BARRIER_ROUNDS {
+            if self.has_reached(peer, &ours).await? {
+                return pull::pull(&self.shared, peer).await;
+            }
+            // A heartbeat makes the peer pull what this node has from other writers.
+            self.shared.membership.beat_now();
+            tokio::time::sleep(self.shared.timing.connect_timeout / BARRIER_ROUNDS).await;
+        }
+        Ok(false)
+    }
+
+    async fn has_reached(&self, peer: &NodeId, ours: &Positions) -> Result<bool, SyncError> {
         let theirs = wire::positions(&self.shared, peer).await?;
         Ok(ours.iter().all(|(writer, counter)| theirs.get(writer).is_some_and(|it| it >= counter)))
     }

@@ -23,6 +23,8 @@ pub struct VolumeRecord {
     pub user_subpath: Option<String>,
     /// Whether new copies are kept off it.
     pub read_only: bool,
+    /// Whether its copies are being moved elsewhere, after which it is removed.
+    pub evacuating: bool,
     /// Grows with each change.
     pub version: i64,
 }

@@ -174,4 +174,13 @@ pub struct VolumeHealth {
     pub files: u64,
     /// Their size.
     pub bytes: u64,
+    /// Whether the space guard holds it read-only.
+    #[serde(default)]
+    pub low_space: bool,
+    /// Every byte on it has been checked since this time.
+    #[serde(default)]
+    pub oldest_check: Option<covey_model::Time>,
+    /// Its copies that failed a check and have not been repaired.
+    #[serde(default)]
+    pub damaged: u64,
 }

@@ -176,5 +176,13 @@ fn online(member: &Member) -> bool {
 
 fn volume() -> VolumeRecord {
     let (name, folder) = ("photos".to_owned(), "/photos".to_owned());
-    VolumeRecord { id: VolumeId::random(), name, folder, user_subpath: None, read_only: false, version: 1 }
+    VolumeRecord {
+        id: VolumeId::random(),
+        name,
+        folder,
+        user_subpath: None,
+        read_only: false,
+        evacuating: false,
+        version: 1,
+    }
 }

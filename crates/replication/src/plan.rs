@@ -1,126 +1,203 @@
-//! Which volumes should fetch a file: a pure function of what the leader knows.
+//! What should happen to one file's copies: a pure function of what a node knows.
+//!
+//! A plan is only advice. A copy counts once its own node has said so in the index, and goes only after
+//! its own node has found that [`may_drop`] holds for copies that were checked just then.
+
+mod facts;
+mod shortfall;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use covey_model::{NodeId, VolumeId};
+use covey_model::VolumeId;
+use covey_scheduling::{Candidate, Load, free_share, rank};
+use serde::Serialize;
 
-/// What a volume can be used for just now.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
-    /// Away for so long that its copies are made again elsewhere.
-    Lost,
-    /// Away, but its copies still count.
-    Away,
-    /// Its copies can be read, but it takes no more.
-    Readable,
-    Writable,
+pub use self::facts::{Cluster, Duty, File, Need, Presence, Volume};
+pub use self::shortfall::Shortfall;
+
+/// Why a copy is made or dropped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    /// There are too few, or they are on too few sites.
+    Replica,
+    /// The one on this volume is damaged.
+    Repair,
+    /// One is on a volume that is being emptied.
+    Evacuate,
+    /// There are too many.
+    Trim,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Volume {
-    pub(crate) id: VolumeId,
-    pub(crate) node: NodeId,
-    pub(crate) standing: Standing,
-    pub(crate) free: u64,
-    /// Copies that its node has been given and has not finished.
-    pub(crate) queued: usize,
+/// How a file stands, and the next steps for it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// The volumes that should fetch it, the most useful first.
+    pub fetches: Vec<(VolumeId, Purpose)>,
+    /// The volume that should try to drop it.
+    pub drop: Option<VolumeId>,
+    /// The volumes that can vouch for that.
+    pub vouchers: Vec<VolumeId>,
+    /// What must remain.
+    pub need: Need,
+    /// On how many nodes a sound copy can be read now.
+    pub reachable: usize,
+    /// Why those are too few, if they are.
+    pub shortfall: Option<Shortfall>,
+    /// Why no more of the copies that it lacks can be made.
+    pub obstacle: Option<Shortfall>,
 }
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct File {
-    pub(crate) size: u64,
-    pub(crate) wanted: u8,
-    pub(crate) sound: Vec<VolumeId>,
-    pub(crate) damaged: Vec<VolumeId>,
-    /// Where other files with the same bytes are. Looked up only for a file with no sound copy.
-    pub(crate) stand_ins: Vec<VolumeId>,
-    /// Where its previous version is. Going there again keeps the file in the folders that had it.
-    pub(crate) familiar: Vec<VolumeId>,
-    /// Where copying it has just failed.
-    pub(crate) failed: Vec<VolumeId>,
-}
-
-/// The volumes that should fetch `file` now. Each is on a node with no sound copy, except that a
-/// damaged copy is always mended where it is.
-pub(crate) fn targets<'a>(file: &File, volumes: &'a [Volume]) -> Vec<&'a Volume> {
-    let holders = volumes.iter().filter(|volume| file.sound.contains(&volume.id));
-    let is_source = |it: &Volume| {
-        it.standing >= Standing::Readable && (file.sound.contains(&it.id) || file.stand_ins.contains(&it.id))
-    };
-    if file.size > 0 && !volumes.iter().any(is_source) {
-        return Vec::new();
+/// Plans for one file.
+pub fn plan(file: &File, cluster: &Cluster) -> Plan {
+    let holders: Vec<_> = cluster.among(&file.sound).filter(|it| it.presence > Presence::Lost).collect();
+    let staying: Vec<_> = holders.iter().copied().filter(|it| it.duty != Duty::Emptying).collect();
+    let present: Vec<_> = holders.iter().copied().filter(|it| it.is_present()).collect();
+    let need = if file.past { need_in_history(file, cluster) } else { file.need };
+    let mut plan = Plan { need, reachable: nodes(&present), ..Plan::default() };
+    // History is moved when its volume is emptied, and is otherwise left as it is.
+    if !file.past || staying.len() < holders.len() {
+        (plan.fetches, plan.obstacle) = fetches(file, cluster, need, &holders, staying.clone());
+        if plan.fetches.is_empty() && present.len() == holders.len() {
+            plan.drop = surplus(file, need, &holders, &staying);
+        }
     }
-    let mut covered: BTreeSet<_> =
-        holders.filter(|it| it.standing > Standing::Lost).map(|it| &it.node).collect();
-    let usable = |volume: &&Volume| match volume.standing {
-        Standing::Writable => true,
-        standing => standing == Standing::Readable && file.damaged.contains(&volume.id),
-    };
-    let mut candidates: Vec<_> = volumes.iter().filter(usable).collect();
-    candidates.sort_by_key(|volume| {
-        let among = |list: &[VolumeId]| list.contains(&volume.id);
-        let doubtful = among(&file.failed) || volume.free < file.size;
-        (
-            doubtful,
-            !among(&file.damaged),
-            !among(&file.familiar),
-            volume.queued,
-            Reverse(volume.free),
-            volume.id,
-        )
-    });
-    candidates.retain(|volume| {
-        let short = covered.len() < file.wanted.into();
-        (short && covered.insert(&volume.node)) || file.damaged.contains(&volume.id)
-    });
-    candidates
+    // Nobody may be seeing this copy off any more. Trying again either drops it or unmarks it.
+    plan.drop = cluster.among(&file.leaving).find(|it| it.is_present()).map(|it| it.id).or(plan.drop);
+    if let Some(leaving) = plan.drop {
+        plan.vouchers =
+            staying.iter().filter(|it| it.is_present() && it.id != leaving).map(|it| it.id).collect();
+    }
+    if !file.past && !need.is_met_by(&present) {
+        let waiting = present.len() < holders.len() && plan.fetches.is_empty();
+        plan.shortfall =
+            plan.obstacle.or(Some(if waiting { Shortfall::HolderAway } else { Shortfall::Copying }));
+    }
+    plan
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Whether the copy on `leaving` may go, given the volumes whose copies stay. They must be on enough
+/// nodes, and on enough sites or at least on as many as with it.
+pub fn may_drop(need: Need, leaving: &Volume, vouchers: &[&Volume]) -> bool {
+    let others: Vec<_> = vouchers.iter().copied().filter(|it| it.id != leaving.id).collect();
+    let site_stays = others.iter().any(|it| it.site == leaving.site);
+    nodes(&others) >= need.copies.max(1).into() && (site_stays || sites(&others) >= need.sites.into())
+}
 
-    fn id(number: u8) -> VolumeId {
-        VolumeId::from_bytes([number; 16])
+impl Need {
+    fn is_met_by(self, volumes: &[&Volume]) -> bool {
+        nodes(volumes) >= self.copies.max(1).into() && sites(volumes) >= self.sites.into()
     }
+}
 
-    /// Volumes 0 and 1 are on node `a`, 2 on `b` and 3 on `c`; later ones have more room.
-    fn plan(file: &File, standings: [Standing; 4]) -> Vec<u8> {
-        let volume = |(number, node): (u8, &str)| Volume {
-            id: id(number),
-            node: node.parse().unwrap(),
-            standing: standings[usize::from(number)],
-            free: 100 + u64::from(number),
-            queued: 0,
+fn nodes(volumes: &[&Volume]) -> usize {
+    volumes.iter().map(|it| &it.node).collect::<BTreeSet<_>>().len()
+}
+
+fn sites(volumes: &[&Volume]) -> usize {
+    volumes.iter().map(|it| &it.site).collect::<BTreeSet<_>>().len()
+}
+
+/// A past version never holds up an evacuation for want of nodes or sites.
+fn need_in_history(file: &File, cluster: &Cluster) -> Need {
+    let could_hold = |it: &&Volume| {
+        let keeps = it.duty != Duty::Emptying && file.sound.contains(&it.id);
+        it.presence > Presence::Lost && (it.duty == Duty::Open || keeps)
+    };
+    let possible = nodes(&cluster.volumes.iter().filter(could_hold).collect::<Vec<_>>());
+    Need { copies: file.need.copies.min(possible.try_into().unwrap_or(u8::MAX)).max(1), sites: 1 }
+}
+
+/// The copies to make now, and what stands in the way of any more that are needed.
+fn fetches<'a>(
+    file: &File,
+    cluster: &'a Cluster,
+    need: Need,
+    holders: &[&Volume],
+    mut covered: Vec<&'a Volume>,
+) -> (Vec<(VolumeId, Purpose)>, Option<Shortfall>) {
+    if let Some(obstacle) = shortfall::of_sources(file, cluster) {
+        return (Vec::new(), (!need.is_met_by(&covered)).then_some(obstacle));
+    }
+    let mendable = |it: &&Volume| match it.refusal(file.size) {
+        Some(Shortfall::Closed) => it.duty == Duty::Closed,
+        refusal => refusal.is_none(),
+    };
+    let mended: Vec<_> = cluster.among(&file.damaged).filter(mendable).collect();
+    let mut fetches: Vec<_> = mended.iter().map(|it| (it.id, Purpose::Repair)).collect();
+    // A repair that has failed is tried again, but the file no longer waits for it.
+    covered.extend(mended.iter().filter(|it| !file.failed.contains(&it.id)));
+    let purpose = if need.is_met_by(holders) { Purpose::Evacuate } else { Purpose::Replica };
+    while !need.is_met_by(&covered) {
+        let wants_nodes = nodes(&covered) < need.copies.max(1).into();
+        let adds_site = |it: &Volume| {
+            sites(&covered) < need.sites.into() && covered.iter().all(|other| other.site != it.site)
         };
-        let volumes: Vec<_> = (0..).zip(["a", "a", "b", "c"]).map(volume).collect();
-        targets(file, &volumes).iter().map(|volume| volume.id.as_bytes()[0]).collect()
+        let helps = |it: &&Volume| {
+            let taken = file.leaving.contains(&it.id) || mended.iter().any(|other| other.id == it.id);
+            !taken && covered.iter().all(|other| other.node != it.node) && (wants_nodes || adds_site(it))
+        };
+        let (mut fit, unfit): (Vec<_>, Vec<_>) =
+            cluster.volumes.iter().filter(helps).partition(|it| it.refusal(file.size).is_none());
+        narrow(&mut fit, |it| !file.failed.contains(&it.id));
+        narrow(&mut fit, adds_site);
+        let Some(best) = best(file, cluster, fit, &covered) else {
+            let otherwise = if wants_nodes { Shortfall::TooFewNodes } else { Shortfall::TooFewSites };
+            let refusals =
+                unfit.iter().filter(|it| it.duty != Duty::Emptying).filter_map(|it| it.refusal(file.size));
+            return (fetches, refusals.min().or(Some(otherwise)));
+        };
+        fetches.push((best.id, purpose));
+        covered.push(best);
     }
+    (fetches, None)
+}
 
-    #[test]
-    fn copies_go_to_other_nodes_up_to_the_policy() {
-        use Standing::*;
-        let file = File { size: 10, wanted: 2, sound: vec![id(0)], ..File::default() };
-        assert_eq!(plan(&file, [Writable; 4]), [3]);
-        assert_eq!(plan(&File { wanted: 16, ..file.clone() }, [Writable; 4]), [3, 2]);
-        assert_eq!(plan(&File { sound: vec![id(0), id(1)], ..file.clone() }, [Writable; 4]), [3]);
-        assert_eq!(plan(&File { familiar: vec![id(2)], ..file.clone() }, [Writable; 4]), [2]);
-        assert_eq!(plan(&File { failed: vec![id(3)], ..file.clone() }, [Writable; 4]), [2]);
-        assert_eq!(plan(&file, [Readable, Writable, Writable, Readable]), [2]);
-        assert_eq!(
-            plan(&File { sound: vec![], stand_ins: vec![id(0)], ..file.clone() }, [Writable; 4]),
-            [3, 2]
-        );
-        assert_eq!(plan(&file, [Away, Away, Writable, Writable]), [0; 0], "there is nothing to copy from");
+/// Keeps the preferred volumes, if there are any.
+fn narrow(volumes: &mut Vec<&Volume>, preferred: impl Fn(&Volume) -> bool) {
+    if volumes.iter().any(|it| preferred(it)) {
+        volumes.retain(|it| preferred(it));
     }
+}
 
-    #[test]
-    fn an_absent_copy_counts_until_it_is_lost_and_a_damaged_one_is_mended() {
-        use Standing::*;
-        let file = File { size: 10, wanted: 2, sound: vec![id(0), id(2)], ..File::default() };
-        assert_eq!(plan(&file, [Writable, Writable, Away, Writable]), [0; 0]);
-        assert_eq!(plan(&file, [Writable, Writable, Lost, Writable]), [3]);
-        assert_eq!(plan(&File { sound: vec![id(0)], damaged: vec![id(2)], ..file }, [Writable; 4]), [2]);
-    }
+/// The scorer chooses the node, and there the volume is the one that had the file, or else the emptiest.
+fn best<'a>(
+    file: &File,
+    cluster: &Cluster,
+    mut fit: Vec<&'a Volume>,
+    covered: &[&Volume],
+) -> Option<&'a Volume> {
+    let familiar = |it: &Volume| file.familiar.contains(&it.id);
+    fit.sort_by_key(|it| (&it.node, !familiar(it), Reverse(it.free), it.id));
+    let by_node: Vec<_> = fit.chunk_by(|a, b| a.node == b.node).collect();
+    let candidate = |volumes: &&[&Volume]| {
+        let first = volumes[0];
+        // A busy moment is no reason to take a file out of the folder that people know it in.
+        let load = Load { degraded: first.load.degraded && !familiar(first), ..first.load };
+        Candidate {
+            locality: f64::from(familiar(first)),
+            disk_free: volumes.iter().filter_map(|it| free_share(it.free, it.capacity)).reduce(f64::max),
+            distance: cluster.latencies.to_nearest(&first.node, covered.iter().map(|it| &it.node)),
+            ..Candidate::new(first.node.clone(), load)
+        }
+    };
+    let winner = rank(&cluster.weights, by_node.iter().map(candidate).collect()).into_iter().next()?;
+    fit.into_iter().find(|it| it.node == winner.node)
+}
+
+/// The copy that is missed least: one on a volume being emptied, else the newest on the fullest disk.
+/// The oldest is where the file was first put, so it goes only if no other can.
+fn surplus(file: &File, need: Need, holders: &[&Volume], staying: &[&Volume]) -> Option<VolumeId> {
+    let age = |volume: &Volume| file.sound.iter().position(|id| *id == volume.id);
+    let oldest = staying.first().map(|it| it.id);
+    let tenths_free = |it: &Volume| it.free / (it.capacity / 10).max(1);
+    let spare = holders.iter().filter(|it| it.duty != Duty::Closed && may_drop(need, it, staying));
+    spare
+        .min_by_key(|it| {
+            (it.duty != Duty::Emptying, Some(it.id) == oldest, tenths_free(it), Reverse(age(it)))
+        })
+        .map(|it| it.id)
 }

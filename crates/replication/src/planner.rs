@@ -1,333 +1,269 @@
-//! The leader's loop: follow the feed, plan, hand out batches, and try again what failed.
+//! The leader's loop: look at files, queue what their plans ask for, hand it out, and look again.
 //!
-//! The feed is read from its start only when something changes that concerns every file: a policy, or
-//! which volumes can be used. Otherwise a file is looked at when it or one of its copies changes.
+//! A file is looked at when it or one of its copies changes, when its tasks have ended, and when a
+//! failure is due another try. Only a change that concerns every file starts a [`Sweep`] over them all.
+//! Sweeps and retries wait while the queues are long; changes never do, so a backlog cannot hold up the
+//! second copy of what has just been written.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+mod backoff;
+mod board;
+mod sweep;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use covey_drive::{KnownVolume, Needed, SharedDrive};
-use covey_index::{CopyState, Fate, Freshness, IndexError, Past, Policies, Slot, View};
-use covey_membership::{AdminState, Roster};
-use covey_model::{Body, CHUNK_BYTES, DrivePath, NodeId, VolumeId};
+use covey_index::{Freshness, IndexError, SetDigest};
+use covey_model::{Body, VolumeId};
+use covey_scheduling::has_room;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::plan::{self, Standing};
-use crate::wire::{self, Task};
+use self::backoff::Backoff;
+pub(crate) use self::board::{Board, Job, Origin};
+use self::sweep::Sweep;
+use crate::plan::{Cluster, Duty, Plan, Purpose, Shortfall, plan};
+use crate::subject::{self, PAGE, Subject};
+use crate::survey::Conditions;
+use crate::wire::{Outcome, Task, Work};
 use crate::worker::Worker;
 
-const FEED_PAGE: u32 = 256;
+/// What the planner shares with the rest of the node.
+#[derive(Default)]
+pub(crate) struct Desk {
+    pub(crate) board: Mutex<Board>,
+    pub(crate) sweep_wanted: Notify,
+}
 
-/// The feed rests while this many files are being copied or wait for it.
-const MAX_BUSY: usize = 2048;
-
-/// Failures remembered one by one. Beyond that, the whole feed is read again later.
-const MAX_RETRIES: usize = 10_000;
-
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-
-/// Requests to one node at once, so that a large file does not hold up the small ones.
-const REQUESTS_PER_NODE: usize = 4;
-
-pub(crate) async fn whenever_leading(drive: SharedDrive, worker: Arc<Worker>) {
+pub(crate) async fn whenever_leading(worker: Arc<Worker>, desk: Arc<Desk>) {
+    let drive = &worker.drive;
     let (mut leader, mut freshness) = (drive.leadership().watch(), drive.sync().freshness());
     loop {
         let leading = leader.borrow_and_update().as_ref() == Some(drive.membership().id());
         let current = *freshness.borrow_and_update() == Freshness::Current;
         tokio::select! {
-            () = Planner::new(drive.clone(), worker.clone()).run(), if leading && current => return,
+            () = Planner::new(worker.clone(), desk.clone()).run(), if leading && current => return,
             changed = leader.changed() => if changed.is_err() { return },
             changed = freshness.changed() => if changed.is_err() { return },
         }
+        desk.board.lock().abandon();
     }
 }
 
-#[derive(Default)]
-struct Queue {
-    waiting: VecDeque<Task>,
-    requests: usize,
-    /// Tasks waiting or in a request.
-    unfinished: usize,
-}
-
-struct Retry {
-    /// None while the file is being tried again.
-    due: Option<Instant>,
-    pause: Duration,
-    failed: Vec<VolumeId>,
-}
-
-/// What concerns every file.
-#[derive(Default, PartialEq)]
-struct Conditions {
-    standings: Vec<(VolumeId, Standing)>,
-    policies: Arc<Policies>,
-}
-
 struct Planner {
-    drive: SharedDrive,
     worker: Arc<Worker>,
+    desk: Arc<Desk>,
+    cluster: Cluster,
     conditions: Conditions,
-    volumes: Vec<plan::Volume>,
-    away_since: HashMap<VolumeId, Instant>,
-    cursor: i64,
-    reread_at: Option<Instant>,
-    /// For each body being copied, how many of its tasks have not ended.
-    busy: HashMap<Body, usize>,
-    /// Bodies whose tasks have all ended, to be looked at once more.
-    ended: Vec<Body>,
-    retries: HashMap<Body, Retry>,
-    queues: BTreeMap<NodeId, Queue>,
-    requests: JoinSet<(NodeId, Vec<Task>, Vec<Option<String>>)>,
+    /// How far the feed of changes has been read.
+    feed: i64,
+    sweep: Option<Sweep>,
+    /// When to sweep for files that could not be queued or remembered.
+    sweep_at: Option<Instant>,
+    /// The index as the latest sweep found it, and when history may be swept again.
+    swept: (SetDigest, Instant),
+    /// For each volume, the smallest file that is waiting for room there.
+    cramped: HashMap<VolumeId, u64>,
+    backoff: Backoff,
+    /// What has just succeeded. Those files are looked at once more.
+    done: HashSet<(Body, VolumeId, Work)>,
+    errands: JoinSet<(u64, Vec<Outcome>)>,
 }
 
 impl Planner {
-    fn new(drive: SharedDrive, worker: Arc<Worker>) -> Self {
-        let (conditions, volumes, away_since, busy, ended, retries, queues, requests) = Default::default();
+    fn new(worker: Arc<Worker>, desk: Arc<Desk>) -> Self {
+        let head = worker.drive.index().committed().head;
         Self {
-            drive,
+            backoff: Backoff::new(worker.drive.timing().plan),
             worker,
-            conditions,
-            volumes,
-            away_since,
-            cursor: 0,
-            reread_at: None,
-            busy,
-            ended,
-            retries,
-            queues,
-            requests,
+            desk,
+            cluster: Cluster::default(),
+            conditions: Conditions::default(),
+            feed: head.seq,
+            sweep: None,
+            sweep_at: None,
+            swept: (head.digest, Instant::now()),
+            cramped: HashMap::new(),
+            done: HashSet::new(),
+            errands: JoinSet::new(),
         }
     }
 
     async fn run(mut self) {
-        let (mut commits, mut rosters) = (self.drive.index().watch(), self.drive.membership().watch());
+        let (drive, desk) = (self.worker.drive.clone(), self.desk.clone());
+        let (mut commits, mut rosters) = (drive.index().watch(), drive.membership().watch());
         loop {
-            let (roster, end) = (rosters.borrow_and_update().clone(), commits.borrow_and_update().head.seq);
-            self.take_stock(&roster);
-            if let Err(error) = self.plan(end).await {
+            rosters.mark_unchanged();
+            let end = commits.borrow_and_update().head.seq;
+            self.take_stock();
+            if let Err(error) = self.look(end).await {
                 tracing::warn!(%error, "cannot plan copies");
-                self.cursor = 0;
-                tokio::time::sleep(self.drive.timing().plan).await;
+                self.conditions = Conditions::default();
+                tokio::time::sleep(drive.timing().plan).await;
             }
             self.dispatch();
-            let (more, due) = (self.cursor < end && self.busy.len() < MAX_BUSY, self.next_due());
+            let has_time = !desk.board.lock().is_crowded();
+            let more = self.feed < end || (has_time && self.sweep.is_some());
+            // Grace periods and windows end with no event but the heartbeats, so this never sleeps long.
+            let tick = Instant::now() + drive.timing().plan.min(drive.timing().heartbeat);
+            let due = self.backoff.next_due().filter(|_| has_time).map_or(tick, |due| due.min(tick));
             tokio::select! {
                 biased;
-                Some(ended) = self.requests.join_next() => {
-                    ended.into_iter().for_each(|(node, tasks, failures)| self.note_ended(&node, &tasks, failures));
-                }
+                Some(Ok((errand, outcomes))) = self.errands.join_next() => self.note_ended(errand, outcomes),
+                () = desk.sweep_wanted.notified() => self.conditions = Conditions::default(),
                 () = std::future::ready(()), if more => {}
                 changed = commits.changed() => if changed.is_err() { return },
                 changed = rosters.changed() => if changed.is_err() { return },
-                () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+                () = tokio::time::sleep_until(due) => {}
             }
         }
     }
 
-    /// Reads the volumes off the roster, and starts the feed over if conditions have changed.
-    fn take_stock(&mut self, roster: &Roster) {
-        let (now, grace) = (Instant::now(), self.drive.timing().offline_grace);
-        self.away_since
-            .retain(|id, _| KnownVolume::find(roster, *id).is_some_and(|known| !known.is_present()));
-        let describe = |known: KnownVolume<'_>| {
-            let (id, node) = (known.record.id, known.member.id.clone());
-            let closed = known.record.read_only || known.member.admin_state != AdminState::Normal;
-            let standing = match known.is_present() {
-                true if closed => Standing::Readable,
-                true => Standing::Writable,
-                false if *self.away_since.entry(id).or_insert(now) + grace > now => Standing::Away,
-                false => Standing::Lost,
-            };
-            let queued = self.queues.get(&node).map_or(0, |queue| queue.unfinished);
-            plan::Volume { id, node, standing, free: known.free(), queued }
-        };
-        self.volumes = KnownVolume::all(roster).map(describe).collect();
-        let conditions = Conditions {
-            standings: self.volumes.iter().map(|volume| (volume.id, volume.standing)).collect(),
-            policies: self.drive.index().committed().policies,
-        };
-        if self.conditions != conditions || self.reread_at.is_some_and(|at| at <= now) && self.is_at_rest() {
-            (self.conditions, self.cursor, self.reread_at) = (conditions, 0, None);
-            self.retries.clear();
+    /// Surveys the cluster, and starts a sweep if one is called for.
+    fn take_stock(&mut self) {
+        let (now, head) = (Instant::now(), self.worker.drive.index().committed().head);
+        self.cluster = self.worker.survey.cluster();
+        let conditions = self.worker.survey.conditions(&self.cluster);
+        let (changed, mut board) = (self.conditions != conditions, self.desk.board.lock());
+        if changed {
+            // What is waiting was planned for other conditions, and may no longer be the most urgent.
+            board.forget_waiting();
+            self.backoff.clear();
+            self.conditions = conditions;
         }
+        board.burden(&mut self.cluster);
+        let has_room_now = |(id, size): (&VolumeId, &u64)| {
+            self.cluster.volume(*id).is_some_and(|volume| has_room(volume.free, *size))
+        };
+        let rested = self.sweep.is_none() && self.swept.1 <= now;
+        let emptying = self.cluster.volumes.iter().any(|volume| volume.duty == Duty::Emptying);
+        let overdue = self.sweep.is_none() && self.sweep_at.is_some_and(|at| at <= now);
+        if changed || overdue || (rested && self.cramped.iter().any(has_room_now)) {
+            (self.sweep, self.sweep_at) = (Some(Sweep::of_everything(head.seq, emptying)), None);
+            self.cramped.clear();
+            board.note_sweep();
+        } else if rested && emptying && self.swept.0 != head.digest {
+            // The feed does not tell of what has gone into history since.
+            self.sweep = Some(Sweep::of_history());
+        } else {
+            return;
+        }
+        self.swept = (head.digest, now + self.worker.drive.timing().plan);
     }
 
-    fn is_at_rest(&self) -> bool {
-        self.cursor >= self.drive.index().committed().head.seq
-    }
-
-    fn next_due(&self) -> Option<Instant> {
-        let (now, grace) = (Instant::now(), self.drive.timing().offline_grace);
-        let lost = self.away_since.values().map(|since| *since + grace).filter(|at| *at > now);
-        self.retries
-            .values()
-            .filter_map(|retry| retry.due)
-            .chain(lost)
-            .chain(self.reread_at.filter(|_| self.is_at_rest()))
-            .min()
-    }
-
-    /// Plans the next page of the feed, and the files that are due another look.
-    async fn plan(&mut self, end: i64) -> Result<(), IndexError> {
-        let (now, mut again) = (Instant::now(), std::mem::take(&mut self.ended));
-        again.extend(
-            self.retries
-                .iter_mut()
-                .filter_map(|(body, retry)| retry.due.take_if(|at| *at <= now).map(|_| *body)),
-        );
-        let from = (self.cursor < end && self.busy.len() < MAX_BUSY).then_some(self.cursor);
-        if from.is_none() && again.is_empty() {
+    /// Looks at the files whose tasks have ended, a page of changes, and if there is time at the rest.
+    async fn look(&mut self, end: i64) -> Result<(), IndexError> {
+        let ended: HashSet<_> = self.done.iter().map(|(body, ..)| *body).collect();
+        self.look_again(ended.into_iter().collect(), Origin::Sequel).await?;
+        self.done.clear();
+        if self.feed < end {
+            let from = self.feed;
+            let page = subject::read(&self.worker.drive, move |it| sweep::changed(it, from, i64::MAX));
+            let (subjects, reached) = page.await?;
+            self.feed = reached.unwrap_or(end);
+            subjects.into_iter().for_each(|subject| self.consider(subject, Origin::Change));
+        }
+        if self.desk.board.lock().is_crowded() {
             return Ok(());
         }
-        let (drive, bodies) = (self.drive.clone(), again.clone());
-        let read = move |view: View<'_>| {
-            let changed = from.map_or(Ok(Vec::new()), |seq| view.changed_since(seq, FEED_PAGE))?;
-            let (reached, mut slots) = (changed.last().map(|(seq, _)| *seq), changed);
-            for body in &bodies {
-                for path in view.paths_of(body)? {
-                    slots.push((0, view.slot(&path)?));
-                }
-            }
-            let files = slots.iter().filter_map(|(_, slot)| gather(&drive, view, slot).transpose());
-            Ok::<_, IndexError>((files.collect::<Result<Vec<_>, _>>()?, reached))
-        };
-        let (files, reached) = self.drive.index().read(read).await?;
-        if from.is_some() {
-            self.cursor = reached.unwrap_or(end);
-        }
-        files.into_iter().for_each(|(needed, file)| self.assign(&needed, file));
-        for body in again.iter().filter(|body| !self.busy.contains_key(body)) {
-            self.retries.remove(body);
+        let due = self.backoff.take_due(Instant::now(), PAGE as usize);
+        self.look_again(due, Origin::Retry).await?;
+        if let Some(sweep) = self.sweep {
+            let (subjects, next) = subject::read(&self.worker.drive, move |it| sweep.page(it)).await?;
+            subjects.into_iter().for_each(|subject| self.consider(subject, Origin::Sweep));
+            self.sweep = self.sweep.and_then(|sweep| sweep.advance(next));
         }
         Ok(())
     }
 
-    fn assign(&mut self, needed: &Needed, mut file: plan::File) {
-        let retry = self.retries.get(&needed.body);
-        if self.busy.contains_key(&needed.body) || retry.is_some_and(|retry| retry.due.is_some()) {
-            return;
+    async fn look_again(&mut self, bodies: Vec<Body>, origin: Origin) -> Result<(), IndexError> {
+        if bodies.is_empty() {
+            return Ok(());
         }
-        file.failed = retry.map(|retry| retry.failed.clone()).unwrap_or_default();
-        let targets: Vec<_> =
-            plan::targets(&file, &self.volumes).iter().map(|it| (it.id, it.node.clone())).collect();
-        for (target, node) in targets {
-            self.volumes
-                .iter_mut()
-                .filter(|volume| volume.node == node)
-                .for_each(|volume| volume.queued += 1);
-            *self.busy.entry(needed.body).or_default() += 1;
-            let queue = self.queues.entry(node).or_default();
-            queue.unfinished += 1;
-            queue.waiting.push_back(Task::new(needed, target));
-        }
-    }
-
-    /// Sends small files in batches, and each large one alone.
-    fn dispatch(&mut self) {
-        for (node, queue) in &mut self.queues {
-            while queue.requests < REQUESTS_PER_NODE && !queue.waiting.is_empty() {
-                let small =
-                    queue.waiting.iter().take_while(|task| task.body.content.size <= CHUNK_BYTES as u64);
-                let tasks: Vec<_> = queue.waiting.drain(..small.take(wire::BATCH).count().max(1)).collect();
-                let (drive, worker, node) = (self.drive.clone(), self.worker.clone(), node.clone());
-                queue.requests += 1;
-                self.requests.spawn(async move {
-                    let (drive, worker, to) = (&drive, &worker, &node);
-                    let ask = |tasks: Vec<Task>| async move {
-                        if to == drive.membership().id() {
-                            Ok(worker.work(tasks).await)
-                        } else {
-                            wire::ask(drive, to, &tasks).await
-                        }
-                    };
-                    let failures = wire::until_ended(&tasks, ask).await;
-                    (node, tasks, failures)
-                });
-            }
-        }
-    }
-
-    fn note_ended(&mut self, node: &NodeId, tasks: &[Task], failures: Vec<Option<String>>) {
-        if let Some(queue) = self.queues.get_mut(node) {
-            queue.requests -= 1;
-            queue.unfinished -= tasks.len();
-        }
-        for (task, failure) in tasks.iter().zip(failures) {
-            failure.iter().for_each(|reason| self.note_failure(task, reason));
-            let left = self.busy.remove(&task.body).unwrap_or(1) - 1;
-            if left > 0 {
-                self.busy.insert(task.body, left);
-            } else if failure.is_none()
-                && self.retries.get(&task.body).is_none_or(|retry| retry.due.is_none())
-            {
-                self.ended.push(task.body);
-            }
-        }
-    }
-
-    fn note_failure(&mut self, task: &Task, reason: &str) {
-        let (now, longest) = (Instant::now(), self.drive.timing().plan);
-        if self.retries.len() >= MAX_RETRIES && !self.retries.contains_key(&task.body) {
-            self.reread_at.get_or_insert(now + longest);
-            return;
-        }
-        let retry = self.retries.entry(task.body).or_insert(Retry {
-            due: None,
-            pause: FIRST_RETRY / 2,
-            failed: Vec::new(),
+        let wanted = bodies.clone();
+        let subjects = subject::read(&self.worker.drive, move |reading| {
+            let found = wanted.iter().filter_map(|body| reading.find(body).transpose());
+            found.map(|subject| reading.recall(subject?)).collect::<Result<Vec<_>, _>>()
         });
-        if retry.pause < longest && retry.pause * 2 >= longest {
-            tracing::warn!(path = ?task.path, reason, "a copy keeps failing");
-        }
-        retry.pause = (retry.pause * 2).min(longest);
-        retry.due = Some(now + retry.pause);
-        // Once every volume has failed they are all tried again, the latest failure last.
-        if retry.failed.contains(&task.target) {
-            retry.failed.clear();
-        }
-        retry.failed.push(task.target);
+        subjects.await?.into_iter().for_each(|subject| self.consider(subject, origin));
+        let board = self.desk.board.lock();
+        bodies.iter().filter(|body| !board.is_busy(body)).for_each(|body| self.backoff.forgive(body));
+        Ok(())
     }
-}
 
-/// What the plan needs to know of the file at `slot`, if a file is there.
-fn gather(
-    drive: &SharedDrive,
-    view: View<'_>,
-    slot: &Slot,
-) -> Result<Option<(Needed, plan::File)>, IndexError> {
-    let Some(needed) = slot.file().map_or(Ok(None), |file| Needed::of(view, slot.path(), file, true))? else {
-        return Ok(None);
-    };
-    let damaged = needed.copies.iter().filter(|copy| copy.state == CopyState::Damaged);
-    let mut file = plan::File {
-        size: needed.body.content.size,
-        wanted: drive.policy_for(slot.path()).copies,
-        sound: needed.holders().collect(),
-        damaged: damaged.map(|copy| copy.volume).collect(),
-        ..plan::File::default()
-    };
-    if file.sound.len() < file.wanted.into() {
-        file.familiar = previous_holders(view, slot.path())?;
-    }
-    if file.sound.is_empty() {
-        file.stand_ins =
-            view.copies_of_content(needed.body.content)?.iter().map(|copy| copy.volume).collect();
-    }
-    Ok(Some((needed, file)))
-}
-
-fn previous_holders(view: View<'_>, path: &DrivePath) -> Result<Vec<VolumeId>, IndexError> {
-    let mut latest: Option<Past> = None;
-    view.find_past(path, |past| {
-        if past.fate == Fate::Replaced && latest.as_ref().is_none_or(|it| it.ended < past.ended) {
-            latest = Some(past.clone());
+    fn consider(&mut self, mut subject: Subject, origin: Origin) {
+        let body = subject.needed.body;
+        if self.desk.board.lock().is_busy(&body) || self.backoff.is_resting(&body) {
+            return;
         }
-        false
-    })?;
-    let copies =
-        latest.and_then(|past| past.version.body).map_or(Ok(Vec::new()), |body| view.copies(&body))?;
-    Ok(copies.iter().map(|copy| copy.volume).collect())
+        subject.file.failed = self.backoff.failed_on(&body);
+        let plan = plan(&subject.file, &self.cluster);
+        if plan.obstacle == Some(Shortfall::NoRoom) || !subject.file.damaged.is_empty() {
+            for volume in self.cluster.volumes.iter().filter(|it| !has_room(it.free, subject.file.size)) {
+                let smallest = self.cramped.entry(volume.id).or_insert(u64::MAX);
+                *smallest = subject.file.size.min(*smallest);
+            }
+        }
+        let urgency = match (plan.fetches.is_empty(), plan.drop) {
+            (false, _) => plan.reachable,
+            (true, Some(_)) => usize::MAX,
+            (true, None) => return,
+        };
+        if origin != Origin::Sweep || self.sweep.as_mut().is_none_or(|sweep| sweep.admits(urgency)) {
+            self.queue(&subject, &plan, origin);
+        }
+    }
+
+    fn queue(&mut self, subject: &Subject, plan: &Plan, origin: Origin) {
+        let Subject { id, needed, .. } = subject;
+        let fetches = plan.fetches.iter().map(|(volume, purpose)| (Task::fetch(needed, *volume), *purpose));
+        let drop =
+            plan.drop.map(|it| (Task::drop(needed, it, plan.vouchers.clone(), plan.need), Purpose::Trim));
+        for (earlier, (task, purpose)) in fetches.chain(drop).enumerate() {
+            let Some(node) = self.cluster.volume(task.volume).map(|it| it.node.clone()) else { continue };
+            let job = Job::new(*id, node, task, purpose, self.backoff.attempts(&needed.body));
+            if self.done.contains(&(needed.body, job.task.volume, job.work())) {
+                self.note_failure(&job, "it was done, but the index does not show it");
+                continue;
+            }
+            let mut board = self.desk.board.lock();
+            if !board.post(job, plan.reachable + earlier, origin, &mut self.cluster) {
+                self.sweep_at = Some(Instant::now());
+            }
+        }
+    }
+
+    fn dispatch(&mut self) {
+        let lease = self.worker.drive.timing().lease;
+        while let Some((errand, node, work, tasks)) = self.desk.board.lock().take_errand(lease) {
+            let (worker, desk) = (self.worker.clone(), self.desk.clone());
+            self.errands.spawn(async move {
+                let renewed = || desk.board.lock().renew(errand, lease);
+                (errand, worker.ask(&node, work, tasks, renewed).await)
+            });
+        }
+    }
+
+    fn note_ended(&mut self, errand: u64, outcomes: Vec<Outcome>) {
+        let ended = self.desk.board.lock().end(errand, outcomes);
+        for (job, outcome) in ended {
+            match outcome {
+                Ok(()) => drop(self.done.insert((job.task.body, job.task.volume, job.work()))),
+                Err(reason) => self.note_failure(&job, &reason),
+            }
+        }
+    }
+
+    fn note_failure(&mut self, job: &Job, reason: &str) {
+        let now = Instant::now();
+        tracing::debug!(path = ?job.task.path, purpose = ?job.purpose, reason, "a task failed");
+        match self.backoff.fail(job.task.body, job.task.volume, now) {
+            Some(backoff::NOTABLE_ATTEMPTS) => {
+                tracing::warn!(path = ?job.task.path, reason, "a copy keeps failing")
+            }
+            Some(_) => {}
+            None => drop(self.sweep_at.get_or_insert(now + self.backoff.longest_pause(0))),
+        }
+    }
 }

@@ -1,89 +1,113 @@
-//! Asking a node to fetch files.
+//! The errands that nodes ask of each other.
+//!
+//! An errand can take hours, and a request waits for it only so long. The asker repeats the request until
+//! the errand has ended, which also renews its lease; so no request stays silent long enough to time out
+//! or for a proxy to cut it.
 
-use covey_acn::{CallError, Request};
-use covey_drive::{Needed, SharedDrive};
-use covey_index::{Copy, CopyState, IndexError, decode, encode};
-use covey_model::{Body, DrivePath, NodeId, Time, VolumeId};
+use covey_drive::Needed;
+use covey_index::{Copy, CopyState};
+use covey_model::{Body, CHUNK_BYTES, DrivePath, Time, VolumeId};
 use serde::{Deserialize, Serialize};
 
-/// Takes a list of [`Task`], and gives a [`Progress`] for each.
-pub(crate) const PULL: &str = "repl/pull";
+use crate::plan::Need;
 
-/// The format of those messages. Fields may be added without changing it.
+/// The format of every message here. Fields may be added without changing it.
 pub(crate) const FORMAT: u32 = 1;
 
-/// The most tasks in one request.
-pub(crate) const BATCH: usize = 64;
+/// Asks the leader to look at every file again. It takes and gives nothing.
+pub(crate) const PLAN: &str = "repl/plan";
 
-/// One file for one volume to fetch. It says all that is needed, as the node's index may be behind.
+/// The most tasks in one errand, and the most bytes unless it has only one.
+pub(crate) const BATCH_TASKS: usize = 64;
+const BATCH_BYTES: u64 = 2 * CHUNK_BYTES as u64;
+
+/// What is to be done. Each has a route, which takes an [`Errand`] and gives its [`Progress`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Work {
+    /// Make a copy, from one of the other volumes.
+    Fetch,
+    /// Drop a copy, if enough of the other volumes vouch for theirs.
+    Drop,
+    /// Check a copy afresh, and say whether it stays.
+    Vouch,
+}
+
+impl Work {
+    pub(crate) const ALL: [Self; 3] = [Self::Fetch, Self::Drop, Self::Vouch];
+
+    pub(crate) fn route(self) -> &'static str {
+        match self {
+            Self::Fetch => "repl/pull",
+            Self::Drop => "repl/drop",
+            Self::Vouch => "store/vouch",
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Errand {
+    /// Chosen by the asker and never used again, so no answer is older than its question.
+    pub(crate) id: u64,
+    pub(crate) tasks: Vec<Task>,
+}
+
+/// One file on one volume. It says all that is needed, as the node's index may be behind.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
-    pub(crate) target: VolumeId,
+    pub(crate) volume: VolumeId,
     pub(crate) path: DrivePath,
     pub(crate) body: Body,
     modified: Time,
     live: bool,
-    sources: Vec<VolumeId>,
+    /// The sources of a fetch, or the vouchers for a drop.
+    pub(crate) others: Vec<VolumeId>,
+    /// What a drop must leave.
+    pub(crate) need: Need,
 }
 
 impl Task {
-    pub(crate) fn new(file: &Needed, target: VolumeId) -> Self {
-        let (path, sources) = (file.path.clone(), file.holders().collect());
-        Self { target, path, body: file.body, modified: file.modified, live: file.live, sources }
+    pub(crate) fn fetch(file: &Needed, volume: VolumeId) -> Self {
+        Self::drop(file, volume, file.holders().collect(), Need::default())
+    }
+
+    pub(crate) fn drop(file: &Needed, volume: VolumeId, others: Vec<VolumeId>, need: Need) -> Self {
+        let Needed { body, modified, live, .. } = *file;
+        Self { volume, path: file.path.clone(), body, modified, live, others, need }
+    }
+
+    /// The same file on another volume.
+    pub(crate) fn on(&self, volume: VolumeId) -> Self {
+        Self { volume, others: Vec::new(), ..self.clone() }
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.body.content.size
     }
 
     pub(crate) fn into_file(self) -> Needed {
-        let Self { path, body, modified, live, sources, .. } = self;
+        let Self { path, body, modified, live, others, .. } = self;
         let copy = |volume| Copy { body, volume, state: CopyState::Held, since: modified };
-        Needed { path, body, modified, live, copies: sources.into_iter().map(copy).collect() }
+        Needed { path, body, modified, live, copies: others.into_iter().map(copy).collect() }
     }
 }
+
+/// How many of the files of these sizes go into the next errand.
+pub(crate) fn batch_length(sizes: impl Iterator<Item = u64>) -> usize {
+    let mut total = 0_u64;
+    let fits = |size: &u64| {
+        total = total.saturating_add(*size);
+        total <= BATCH_BYTES
+    };
+    sizes.take(BATCH_TASKS).take_while(fits).count().max(1)
+}
+
+/// How a task ended; a failure in the node's own words.
+pub(crate) type Outcome = Result<(), String>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Progress {
-    /// Still copying; ask again.
+    /// Ask again.
     Running,
-    /// The copy is made, and the asker's index has been told.
-    Done,
-    /// With the node's own words.
-    Failed(String),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum AskError {
-    #[error(transparent)]
-    Call(#[from] CallError),
-    #[error(transparent)]
-    Answer(#[from] IndexError),
-}
-
-pub(crate) async fn ask(
-    drive: &SharedDrive,
-    node: &NodeId,
-    tasks: &[Task],
-) -> Result<Vec<Progress>, AskError> {
-    let request = Request::post(PULL, encode(&tasks).into()).query("format", FORMAT);
-    Ok(decode(&drive.membership().transport().call(node, request).await?)?)
-}
-
-/// Asks until each task has ended, and gives for each the reason why it failed, if it did.
-pub(crate) async fn until_ended<F>(tasks: &[Task], ask: impl Fn(Vec<Task>) -> F) -> Vec<Option<String>>
-where
-    F: Future<Output = Result<Vec<Progress>, AskError>>,
-{
-    let mut failures = vec![None; tasks.len()];
-    let mut running: Vec<usize> = (0..tasks.len()).collect();
-    while !running.is_empty() {
-        let answers = ask(running.iter().map(|at| tasks[*at].clone()).collect()).await;
-        let mut answers = answers
-            .unwrap_or_else(|error| vec![Progress::Failed(error.to_string()); running.len()])
-            .into_iter();
-        running.retain(|at| match answers.next() {
-            Some(Progress::Running) => true,
-            Some(Progress::Done) => false,
-            Some(Progress::Failed(reason)) => failures[*at].replace(reason).is_some(),
-            None => failures[*at].replace("the node's answer left it out".to_owned()).is_some(),
-        });
-    }
-    failures
+    /// One outcome for each task. The asker's index has been told what changed.
+    Ended(Vec<Outcome>),
 }

@@ -9,6 +9,7 @@ mod drive;
 mod harness;
 mod history;
 mod membership;
+mod replication;
 mod scrub;
 mod settings;
 mod start;

@@ -98,7 +98,7 @@ async fn pull_or_log(shared: &Arc<Shared>, peer: &NodeId) -> Option<bool> {
 }
 
 /// Merges all that `peer` had when asked, and says whether the peer's own index is filled.
-async fn pull(shared: &Arc<Shared>, peer: &NodeId) -> Result<bool, SyncError> {
+pub(super) async fn pull(shared: &Arc<Shared>, peer: &NodeId) -> Result<bool, SyncError> {
     let goal = wire::positions(shared, peer).await?;
     loop {
         let read = |view: View<'_>| Ok::<_, IndexError>((view.head()?, view.positions()?));

@@ -12,7 +12,17 @@ async fn changes_are_pushed_and_reach_a_node_that_was_off() {
     a.set_volumes(vec![volume.clone()]).await.unwrap();
     b.set_admin_state(a.id(), AdminState::Draining).await.unwrap();
     a.set_identity_origin(Some(b.id().clone())).await.unwrap();
-    let health = VolumeHealth { id: volume.id, missing: true, capacity: 9, free: 5, files: 2, bytes: 4 };
+    let health = VolumeHealth {
+        id: volume.id,
+        missing: true,
+        capacity: 9,
+        free: 5,
+        files: 2,
+        bytes: 4,
+        low_space: true,
+        oldest_check: None,
+        damaged: 1,
+    };
     a.set_volume_health(vec![health.clone()]);
 
     let c = off.boot().await;

@@ -1,0 +1,121 @@
+//! Watching an evacuation, and removing the volume at its end. The planner moves the copies.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use covey_drive::{Drive, DriveError, KnownVolume, Needed, SharedDrive};
+use covey_index::{CopyState, Freshness, SetDigest};
+use covey_membership::{Liveness, Roster};
+use covey_model::{Principal, VolumeId};
+use futures_util::{StreamExt, TryStreamExt};
+use serde::Serialize;
+
+use crate::safety::good_until;
+use crate::worker::Worker;
+
+/// How far a volume is from being empty. Versions in history count like files.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Evacuation {
+    /// The volume.
+    pub volume_id: VolumeId,
+    /// Whether it is being evacuated.
+    pub evacuating: bool,
+    /// The files that are still on it.
+    pub remaining: u64,
+    /// Those of them that have no sound copy within reach elsewhere.
+    pub sole_copies: u64,
+    /// The size of the remaining files.
+    pub bytes: u64,
+    /// Whether it is no longer a volume of the cluster.
+    pub removed: bool,
+}
+
+/// The latest count for each volume, with the index that it is true of and until when it may be repeated.
+#[derive(Default)]
+pub(crate) struct Counts(HashMap<VolumeId, (Evacuation, SetDigest, Instant)>);
+
+impl Counts {
+    pub(crate) async fn of(&mut self, drive: &SharedDrive, id: VolumeId) -> Result<Evacuation, DriveError> {
+        let (roster, digest) = (drive.membership().roster(), drive.index().committed().head.digest);
+        self.0.retain(|id, _| KnownVolume::find(&roster, *id).is_some());
+        let known = KnownVolume::find(&roster, id);
+        let (evacuating, removed) = (known.is_some_and(|it| it.record.evacuating), known.is_none());
+        let mut count =
+            Evacuation { volume_id: id, evacuating, remaining: 0, sole_copies: 0, bytes: 0, removed };
+        match self.0.get(&id) {
+            _ if removed => return Ok(count),
+            Some((old, of, until)) if *of == digest || (old.remaining > 0 && Instant::now() < *until) => {
+                return Ok(Evacuation { evacuating, ..old.clone() });
+            }
+            _ => {}
+        }
+        let (began, mut census) = (Instant::now(), drive.census().boxed());
+        while let Some(page) = census.try_next().await? {
+            for file in page.iter().filter(|file| depends_on(file, id, &roster)) {
+                count.remaining += 1;
+                count.sole_copies += u64::from(!is_elsewhere(file, id, &roster));
+                count.bytes = count.bytes.saturating_add(file.body.content.size);
+            }
+        }
+        self.0.insert(id, (count.clone(), digest, good_until(began)));
+        Ok(count)
+    }
+}
+
+/// A damaged copy is never dropped. It stays in the folder, and matters only while it is the last.
+fn depends_on(file: &Needed, volume: VolumeId, roster: &Roster) -> bool {
+    let here = file.copies.iter().find(|copy| copy.volume == volume);
+    here.is_some_and(|copy| copy.state != CopyState::Damaged || !is_elsewhere(file, volume, roster))
+}
+
+fn is_elsewhere(file: &Needed, volume: VolumeId, roster: &Roster) -> bool {
+    file.holders().any(|it| it != volume && KnownVolume::find(roster, it).is_some_and(|it| it.is_present()))
+}
+
+/// Removes each of this node's evacuating volumes once nothing depends on it.
+pub(crate) async fn retire_when_empty(drive: Drive, worker: Arc<Worker>) {
+    let shared = &worker.drive;
+    let (mut rosters, mut counts) = (shared.membership().watch(), Counts::default());
+    let mut retry_at = Instant::now();
+    while rosters.changed().await.is_ok() {
+        let roster = rosters.borrow_and_update().clone();
+        if *shared.sync().freshness().borrow() != Freshness::Current || Instant::now() < retry_at {
+            continue;
+        }
+        for known in
+            KnownVolume::all(&roster).filter(|it| it.member.local && it.record.evacuating && it.is_present())
+        {
+            if let Err(error) = retire_if_empty(&drive, shared, &mut counts, known.record.id).await {
+                tracing::warn!(folder = known.record.folder, %error, "cannot remove an evacuated volume yet");
+                retry_at = Instant::now() + shared.timing().plan;
+            }
+        }
+    }
+}
+
+async fn retire_if_empty(
+    drive: &Drive,
+    shared: &SharedDrive,
+    counts: &mut Counts,
+    id: VolumeId,
+) -> Result<(), DriveError> {
+    if counts.of(shared, id).await?.remaining > 0 {
+        return Ok(());
+    }
+    // Somebody may have put a file into the folder, and a peer may just have written one to it.
+    shared.volume(id)?.rescan().await?;
+    let roster = shared.membership().roster();
+    for peer in roster.peers().filter(|peer| peer.liveness == Liveness::Online) {
+        if !shared.sync().barrier(&peer.id).await.unwrap_or(false) {
+            return Err(DriveError::NotCaughtUp);
+        }
+    }
+    let count = counts.of(shared, id).await?;
+    if count.evacuating && count.remaining == 0 {
+        drive.remove_volume(&Principal::admin(), id, false).await?;
+        tracing::info!(volume = %id, "removed an evacuated volume");
+    }
+    Ok(())
+}
