@@ -19,12 +19,14 @@ impl Node {
 
     pub(crate) async fn leave(&self, force: bool) -> Result<(), ApiError> {
         let membership = self.membership()?;
-        // Held until the index has been cleared, or leaving has failed.
-        let departure = self.drive.begin_departure().await?;
-        if !force && membership.roster().cluster.is_some() {
-            departure.await_staged().await?;
-            self.replication()?.hand_over().await?;
-        }
+        // Both are held until the index has been cleared, or leaving has failed.
+        let closure = self.drive.close_to_changes().await?;
+        let _departure = if !force && membership.roster().cluster.is_some() {
+            closure.await_staged().await?;
+            Some(self.replication()?.hand_over().await?)
+        } else {
+            None
+        };
         membership.leave().await?;
         self.follow_membership().await
     }

@@ -2,12 +2,17 @@
 
 mod change;
 mod cluster;
+mod conflicts;
 mod look;
 mod node;
 mod policy;
+mod restore;
 mod status;
 mod tally;
 mod token;
+mod trash;
+mod units;
+mod versions;
 mod volume;
 
 use clap::Subcommand;
@@ -20,8 +25,10 @@ use crate::transfer;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Remote {
-    /// Show the cluster, its nodes and its volumes
+    /// Say whether everything is safe, and show the nodes and volumes
     Status,
+    /// Read and check this node's copies now
+    Verify(status::Verify),
     /// Print a token that lets one more node join
     Token(token::Token),
     /// Move this node, with its volumes, into another cluster
@@ -30,9 +37,9 @@ pub(crate) enum Remote {
     Leave(cluster::Leave),
     /// Found a cluster on a node that is in none
     Create(cluster::Create),
-    /// List, probe, drain or remove nodes
+    /// List, probe, limit, drain or remove nodes
     Node(node::Node),
-    /// List, add or remove contributed folders
+    /// List, add, evacuate, replace or remove contributed folders
     Volume(volume::Volume),
     /// Show or set how many copies a folder's files get
     Policy(policy::Policy),
@@ -52,14 +59,23 @@ pub(crate) enum Remote {
     Mv(change::Relocation),
     /// Copy files and folders within the drive
     Cp(change::Cp),
-    /// Remove files and folders
+    /// Move files and folders to the trash
     Rm(change::Rm),
+    /// List, restore or empty what was deleted
+    Trash(trash::Trash),
+    /// List, print or restore a file's earlier versions
+    Versions(versions::Versions),
+    /// Make a folder what it was at an earlier time. What is newer goes to the trash
+    Restore(restore::Restore),
+    /// List the files that were kept because two nodes changed one path at once
+    Conflicts,
 }
 
 impl Remote {
     pub(crate) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
         match self {
             Self::Status => status::run(client, out).await,
+            Self::Verify(command) => command.run(client, out).await,
             Self::Token(command) => command.run(client, out).await,
             Self::Join(command) => command.run(client, out).await,
             Self::Leave(command) => command.run(client, out).await,
@@ -76,6 +92,10 @@ impl Remote {
             Self::Mv(command) => command.run(change::Verb::Move, client, out).await,
             Self::Cp(command) => command.relocation.run(change::Verb::Copy, client, out).await,
             Self::Rm(command) => command.run(client, out).await,
+            Self::Trash(command) => command.run(client, out).await,
+            Self::Versions(command) => command.run(client, out).await,
+            Self::Restore(command) => command.run(client, out).await,
+            Self::Conflicts => conflicts::run(client, out).await,
         }
     }
 }

@@ -28,6 +28,7 @@ pub(crate) enum Exit {
     Unavailable = 6,
     Incomplete = 7,
     Full = 8,
+    NotSafe = 9,
     /// What a shell reports for a program that SIGPIPE ended.
     OutputClosed = 141,
 }
@@ -91,6 +92,8 @@ pub(crate) enum Error {
     NoMatch(Vpath),
     #[error("{0} is not an existing folder; make it first with `covey mkdir`")]
     NoFolder(Vpath),
+    #[error("{path} has no version {version:?}; `covey versions` lists those that are kept")]
+    NoVersion { path: Vpath, version: String },
     #[error("no {thing} is called {name:?}; `covey {thing}` lists them")]
     NoSuch { thing: &'static str, name: String },
     #[error("more than one {thing} is called {name:?}; give its id, which `covey {thing}` lists")]
@@ -101,6 +104,8 @@ pub(crate) enum Error {
     Silent { name: String, cause: String },
     #[error("{} could not be done; the rest were", count(*.0, "item"))]
     Incomplete(u64),
+    #[error("not everything is safe")]
+    NotSafe,
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },
     #[error("standard output was closed")]
@@ -142,9 +147,11 @@ impl Error {
             Self::Client(error) => error.exit(),
             Self::File { problem, .. } => problem.exit(),
             Self::NoMatch(_) | Self::NoFolder(_) | Self::NoSuch { .. } => Exit::NotFound,
+            Self::NoVersion { .. } => Exit::NotFound,
             Self::Silent { .. } => Exit::Unavailable,
             Self::Incomplete(_) => Exit::Incomplete,
             Self::System { cause, .. } => cause.into(),
+            Self::NotSafe => Exit::NotSafe,
             Self::Demo(_) => Exit::Failed,
             Self::OutputClosed => Exit::OutputClosed,
         }

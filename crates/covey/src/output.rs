@@ -81,6 +81,8 @@ impl Output {
         match error {
             Error::OutputClosed => {}
             _ if self.json => complain(&to_json(&json!({ "error": message, "code": error.exit() }))),
+            // The command's own output has said so, and why.
+            Error::NotSafe => {}
             _ => complain(&format!("covey: {}", printable(&message))),
         }
     }
@@ -131,6 +133,11 @@ pub(crate) fn size(bytes: u64) -> String {
 
 pub(crate) fn date(time: Time) -> String {
     time.format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// [`date`] to the second.
+pub(crate) fn instant(time: Time) -> String {
+    time.format("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
 /// `1 file`, `2 files`.

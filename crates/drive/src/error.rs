@@ -9,7 +9,7 @@ use covey_model::{PathError, VolumeId, Vpath};
 use covey_volume::VolumeError;
 use http::StatusCode;
 
-use crate::Checksum;
+use crate::{Checksum, RuleError};
 
 /// What a door needs to know of an error to choose its status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +56,14 @@ pub enum DriveError {
     NotEmpty(Vpath),
     #[error("{0} is not in the state that the request expects; read it again and retry")]
     Precondition(Vpath),
+    #[error("nothing that was at or below {0} is in the trash; `covey trash` lists what is")]
+    NotInTrash(Vpath),
+    #[error("{at} has no version {id:?}; `covey versions` lists those that are kept")]
+    NoSuchVersion { at: Vpath, id: String },
+    #[error("nothing was at {at} at {time}; check the path, or give a later time")]
+    NothingThen { at: Vpath, time: covey_model::Time },
+    #[error("that version of {0} is no longer kept; it has expired, or the trash was emptied")]
+    Expired(Vpath),
     #[error("the top of a drive cannot be changed, moved or removed")]
     Root,
     #[error("{from} and {to} are the same, or one is inside the other; choose another destination")]
@@ -127,6 +135,14 @@ pub enum DriveError {
          there to hand them over or, if the node is lost for good, remove it with --force"
     )]
     SoleCopiesOnNode { node: String, count: u64 },
+    #[error("the volume at {0} is not missing; to take a working disk out, use `covey volume evacuate`")]
+    NotMissing(PathBuf),
+    #[error("the volume that took {0} was removed meanwhile; nothing was changed, send it again")]
+    VolumeRemoved(Vpath),
+    #[error("node {0} is outside its daily window for background copies")]
+    OutsideWindow(covey_model::NodeId),
+    #[error(transparent)]
+    Rule(#[from] RuleError),
     #[error("this node has too many transfers open, or has dropped this one; try again")]
     NoTransfer,
     #[error("cannot create {folder}: {cause}; check the data folder's disk and permissions")]
@@ -151,7 +167,13 @@ impl DriveError {
         use DriveError as E;
         match self {
             E::NotFound(_) | E::NoSuchVolume(_) | E::ClusterDisabled => ErrorKind::NotFound,
+            E::NotInTrash(_) | E::NoSuchVersion { .. } | E::NothingThen { .. } | E::Expired(_) => {
+                ErrorKind::NotFound
+            }
             E::NoParent(_) => ErrorKind::NoParent,
+            E::Rule(RuleError::NoSuchNode(_)) => ErrorKind::NotFound,
+            E::Rule(_) | E::NotMissing(_) => ErrorKind::Invalid,
+            E::VolumeRemoved(_) | E::OutsideWindow(_) => ErrorKind::Unavailable,
             E::Exists(_) | E::VolumeExists(_) => ErrorKind::Exists,
             E::IsFolder(_) | E::IsFile(_) => ErrorKind::WrongType,
             E::NotEmpty(_) | E::SoleCopies { .. } | E::SoleCopiesOnNode { .. } => ErrorKind::NotEmpty,
@@ -178,7 +200,9 @@ impl DriveError {
                 ErrorKind::Unavailable
             }
             E::Leaving | E::Peer(_) | E::Index(IndexError::Closed) => ErrorKind::Unavailable,
-            E::Volume(VolumeError::Missing(_) | VolumeError::Stopped) => ErrorKind::Unavailable,
+            E::Volume(VolumeError::Missing(_) | VolumeError::Busy(_) | VolumeError::Stopped) => {
+                ErrorKind::Unavailable
+            }
             E::BadChunk(_) | E::DataFolder { .. } | E::Volume(_) | E::Index(_) | E::Membership(_) => {
                 ErrorKind::Internal
             }

@@ -9,27 +9,37 @@ use serde::{Deserialize, Serialize};
 
 /// What a file looks like from outside. While this stays the same, nobody has edited it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stat {
-    pub(crate) size: u64,
-    pub(crate) modified: Time,
+pub struct Stat {
+    /// Its length.
+    pub size: u64,
+    /// Its date.
+    pub modified: Time,
 }
 
 /// A file at one moment. The extra fields are too fickle to store, but tell whether it is still the
 /// very file that was hashed a moment ago.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Seen {
-    pub(crate) stat: Stat,
-    pub(crate) inode: u64,
-    pub(crate) changed: Time,
+pub struct Seen {
+    /// Its size and date.
+    pub stat: Stat,
+    /// Its number on its file system.
+    pub inode: u64,
+    /// When anything about it last changed.
+    pub changed: Time,
 }
 
 /// What is at a path on the disk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Found {
+pub enum Found {
+    /// Nothing.
     Nothing,
+    /// A plain file.
     File(Seen),
+    /// A folder, with its date.
     Folder(Time),
+    /// A symbolic link.
     Symlink,
+    /// A device, pipe or socket.
     Special,
 }
 
@@ -149,7 +159,7 @@ pub(crate) enum Verdict {
     Rot(Line),
     /// A new version, which replaces the ledger's and no other.
     Edit(Line),
-    /// The file that was at another path.
+    /// The file that was at another path. It replaces the ledger's version, if there is one.
     Rename(DrivePath, Body),
     /// A new version that replaces nothing.
     New,
@@ -171,8 +181,8 @@ pub(crate) fn judge(evidence: Evidence) -> Verdict {
         (Some(line), ..) if line.stat == stat || line.damage == Some(content.sha256) => {
             Verdict::Rot(Line { stat, damage: Some(content.sha256), ..line })
         }
+        (_, _, _, Some((from, body))) => Verdict::Rename(from, body),
         (Some(line), ..) => Verdict::Edit(line),
-        (None, _, _, Some((from, body))) => Verdict::Rename(from, body),
         (None, _, Some(body), None) => Verdict::Copy(body),
         (None, None, None, None) => Verdict::New,
     }
@@ -226,6 +236,9 @@ mod tests {
         let written_again = Body { born: 2, ..line.body };
         assert_eq!(judge(hashed(2, &[written_again], Some(body("new")))), Verdict::Copy(body("new")));
         assert_eq!(judge(hashed(1, &[line.body], None)), Verdict::Rot(rotten));
+        let moved = (DrivePath::root(), body("new"));
+        let replaced = Evidence { vanished: Some(moved.clone()), ..hashed(2, &[line.body], None) };
+        assert_eq!(judge(replaced), Verdict::Rename(moved.0, moved.1));
         let touched = Evidence { ledger: Some(rotten), ..hashed(2, &[line.body], None) };
         assert_eq!(judge(touched), Verdict::Rot(Line { stat: stat(2), ..rotten }));
     }
