@@ -3,14 +3,13 @@
 //! A node holds `lock` from its start to its end, and also holds `local.json` while it serves. The
 //! system lets go of both when the process dies, so neither can be stale, even in a copied folder.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use covey_model::replace_state_file;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Exit;
@@ -87,8 +86,12 @@ impl Local {
     pub(crate) fn publish(&self, lock: &Lock) -> Result<File, DataFolderError> {
         let path = lock.folder.join(LOCAL);
         let publish = || {
-            replace_state_file(&path, &serde_json::to_vec(self)?)?;
-            let file = OpenOptions::new().write(true).open(&path)?;
+            // In place, which also works on a full disk. Nobody believes it before it is locked.
+            let mut file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
+            let text = serde_json::to_vec(self)?;
+            file.set_permissions(Permissions::from_mode(0o600))?;
+            file.write_all(&text)?;
+            file.set_len(text.len() as u64)?;
             file.lock().map(|()| file)
         };
         publish().map_err(DataFolderError::at(&path))
