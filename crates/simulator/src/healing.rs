@@ -101,8 +101,11 @@ impl World {
             ensure!(state != Some(CopyState::Leaving), Promise::Converges, "{digest:.4} never leaves n{at}");
             if state == Some(CopyState::Held) {
                 let mut good = self.oracle.files(at).iter().filter(|file| file.digest == digest);
-                let there =
-                    good.any(|file| !live || (file.path == path.as_str() && file.modified == *modified));
+                let there = good.any(|file| {
+                    !live
+                        || (file.path == path.as_str()
+                            && (file.modified == *modified || self.oracle.was_touched(at, file)))
+                });
                 ensure!(
                     there,
                     Promise::PlainFiles,

@@ -10,7 +10,7 @@ use std::fmt;
 use std::time::Duration;
 
 use covey_index::Dot;
-use covey_model::{Body, Digest, DrivePath};
+use covey_model::{Body, Digest, DrivePath, Time};
 
 use crate::disk::Listed;
 use crate::node::Node;
@@ -115,6 +115,8 @@ struct Watch {
     files: Vec<Listed>,
     /// Files that were put on the disk by hand, each of which may become one version.
     placed: Vec<(String, Digest)>,
+    /// The dates that files were given by hand.
+    touched: Vec<Time>,
     /// Files that were edited, renamed or removed by hand.
     taken: Vec<(String, Digest)>,
     /// The plain files that the disk had when the database was restored.

@@ -20,6 +20,18 @@ fn the_promises_hold_and_the_hard_cases_come_up() {
     }
 }
 
+/// Seeds that once found a fault. They tell the same story for as long as the dice are thrown as they were.
+const REGRESSIONS: &[(u64, &str)] = &[
+    (631, "a copy was mended and trimmed in turn for ever"),
+];
+
+#[test]
+fn faults_that_were_found_stay_mended() {
+    for (seed, fault) in REGRESSIONS {
+        assert_eq!(run(Setup::new(*seed)).verdict, Ok(()), "{fault}");
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for setup in (0..8).map(Setup::new) {

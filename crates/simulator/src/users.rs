@@ -230,7 +230,7 @@ impl World {
         let data = Data::new(self.any_bytes(), self.nodes[at].computer.now());
         note!(self, at, "has {:.4} written to {path} BY HAND", data.digest);
         self.count("edits by hand");
-        self.oracle.placed_by_hand(at, path, data.digest);
+        self.oracle.placed_by_hand(at, path, data.digest, data.modified);
         let hardware = &mut *self.nodes[at].computer.hardware();
         hardware.disk.write(file, hardware.now, |old| *old = data);
         hardware.disk.sync_all();
@@ -253,7 +253,7 @@ impl World {
         let (file, (to, folder)) = (self.any_plain_file(at)?, self.vacancy(at)?);
         note!(self, at, "has {} renamed to {to} BY HAND", file.path);
         self.oracle.taken_by_hand(at, &file);
-        self.oracle.placed_by_hand(at, to.as_str(), file.digest);
+        self.oracle.placed_by_hand(at, to.as_str(), file.digest, file.modified);
         let (hardware, (parent, name)) =
             (&mut *self.nodes[at].computer.hardware(), file.path.rsplit_once('/')?);
         hardware.disk.rename((hardware.disk.resolve(parent)?, name), (folder, to.name()), hardware.now);

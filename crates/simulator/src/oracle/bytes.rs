@@ -103,6 +103,7 @@ impl Oracle {
             || records().any(|it| {
                 it.body.content.size > 0 && !it.forgotten && it.end.as_ref().is_none_or(|end| end.kept)
             });
+        let needed = needed && (file.is_plain() || records().any(|it| names(file, it.body)));
         let (since, promise) = self.blame.unwrap_or((self.now, Promise::LastCopyStays));
         // Once a file has lost its own copies, that another happens to have the same bytes is only luck.
         let twins = records().any(|one| records().any(|other| one.body != other.body));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use covey_index::{Dot, Index, Positions};
-use covey_model::{Body, Digest, DrivePath};
+use covey_model::{Body, Digest, DrivePath, Time};
 
 use super::{Breach, Deed, End, Key, Oracle, Promise, Record, Watch, ensure};
 use crate::disk::Listed;
@@ -56,12 +56,18 @@ impl Oracle {
         self.nodes[at].deeds = deeds;
     }
 
-    pub(crate) fn placed_by_hand(&mut self, at: usize, path: &str, digest: Digest) {
+    pub(crate) fn placed_by_hand(&mut self, at: usize, path: &str, digest: Digest, modified: Time) {
+        self.nodes[at].touched.push(modified);
         // Old bytes may rightly be taken for a leftover of the version that had them.
         if self.records.values().all(|record| record.body.content.sha256 != digest) {
             self.unadopted.insert(digest);
         }
         self.nodes[at].placed.push((path.to_owned(), digest));
+    }
+
+    /// A file that is merely touched on a disk keeps that date there, and the drive keeps its own.
+    pub(crate) fn was_touched(&self, at: usize, file: &Listed) -> bool {
+        self.nodes[at].touched.contains(&file.modified)
     }
 
     pub(crate) fn taken_by_hand(&mut self, at: usize, file: &Listed) {
