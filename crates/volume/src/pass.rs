@@ -370,8 +370,14 @@ impl<'a> Pass<'a> {
                 return Ok(Some(Source::Plain(path, place, line)));
             }
         }
-        let damaged = disk::damaged(body);
-        Ok((self.disk.look(&damaged)? != Found::Nothing).then_some(Source::Rotten(damaged)))
+        Ok(self.has_rotten_copy(body)?.then(|| Source::Rotten(disk::damaged(body))))
+    }
+
+    /// What a repair has replaced is kept among the damaged, but is no copy to mend again once the
+    /// volume has given the body up.
+    fn has_rotten_copy(&mut self, body: &Body) -> Result<bool, VolumeError> {
+        Ok(self.disk.look(&disk::damaged(body))? != Found::Nothing
+            && matches!(self.view.copy_state(body, self.volume)?, CopyState::Held | CopyState::Damaged))
     }
 
     /// Opens the file that should be `body`, and says at which path it is, if at any.
@@ -421,7 +427,7 @@ impl<'a> Pass<'a> {
                 || matches!(self.source(&body)?, Some(Source::Own(_)))
             {
                 CopyState::Held
-            } else if !lines.is_empty() || self.disk.look(&disk::damaged(&body))? != Found::Nothing {
+            } else if !lines.is_empty() || self.has_rotten_copy(&body)? {
                 CopyState::Damaged
             } else if self.awaits_hashing(&body)? {
                 continue;
