@@ -23,6 +23,7 @@ fn the_promises_hold_and_the_hard_cases_come_up() {
 /// Seeds that once found a fault. They tell the same story for as long as the dice are thrown as they were.
 const REGRESSIONS: &[(u64, &str)] = &[
     (631, "a copy was mended and trimmed in turn for ever"),
+    (38, "a rotten file beside a sound twin was never mended"),
 ];
 
 #[test]

@@ -221,6 +221,10 @@ impl<'a> Pass<'a> {
             }
             Step::Mend(line) => match self.source(&line.body)? {
                 Some(Source::Own(_)) => self.park(path, place, line)?,
+                // The volume counts as a holder for its other file of this body, so no repair will come.
+                Some(Source::Plain(.., other)) if other.damage.is_none() => {
+                    return Ok(Next::Later(Chore::Duplicate(line.body)));
+                }
                 _ => return Ok(Next::Done),
             },
             Step::SetDate(line, modified) => self.date(path, place, line.body, modified, None)?,
