@@ -24,6 +24,7 @@ fn the_promises_hold_and_the_hard_cases_come_up() {
 const REGRESSIONS: &[(u64, &str)] = &[
     (631, "a copy was mended and trimmed in turn for ever"),
     (38, "a rotten file beside a sound twin was never mended"),
+    (1239, "a held body stayed in history instead of at its path"),
 ];
 
 #[test]
