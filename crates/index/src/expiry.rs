@@ -4,7 +4,7 @@ use covey_model::{Body, Digest, DrivePath};
 use rusqlite::params;
 
 use crate::row::Kind;
-use crate::view::{blob, collect, latest};
+use crate::view::{blob, collect, latest, path_in};
 use crate::{CopyState, Fate, IndexError, Past, Txn, View, copies};
 
 impl View<'_> {
@@ -39,6 +39,18 @@ impl View<'_> {
             }
         }
         Ok(false)
+    }
+
+    /// The body with this digest and birth and a path of it, if a file or a kept version has it.
+    pub fn body_in_use(&self, sha256: Digest, born: i64) -> Result<Option<(DrivePath, Body)>, IndexError> {
+        let sql = "SELECT parent, name FROM entries WHERE born = ?1";
+        let mut uses = collect(self.db(), sql, [born], |row| {
+            let Some(path) = path_in(row)? else { return Ok(None) };
+            Ok(self.slot(&path)?.body().map(|body| (path, body)))
+        })?;
+        let kept = self.kept_after(born.saturating_sub(1), 1)?;
+        uses.extend(kept.into_iter().filter_map(|(path, past)| Some((path, past.version.body?))));
+        Ok(uses.into_iter().find(|(_, body)| (body.content.sha256, body.born) == (sha256, born)))
     }
 
     /// The paths that once showed `body`.

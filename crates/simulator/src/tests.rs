@@ -25,6 +25,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (631, "a copy was mended and trimmed in turn for ever"),
     (38, "a rotten file beside a sound twin was never mended"),
     (1239, "a held body stayed in history instead of at its path"),
+    (1076, "the last good copy lay unclaimed in staging"),
 ];
 
 #[test]

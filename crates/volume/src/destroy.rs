@@ -110,7 +110,10 @@ impl Volume {
 }
 
 /// The digest and birth of each body in one of Covey's own folders.
-fn parked_in(disk: &mut Disk, folder: &std::path::Path) -> Result<Vec<(Digest, i64)>, VolumeError> {
+pub(crate) fn parked_in(
+    disk: &mut Disk,
+    folder: &std::path::Path,
+) -> Result<Vec<(Digest, i64)>, VolumeError> {
     let Some(dir) = disk.find_dir(folder)? else { return Ok(Vec::new()) };
     let names =
         dir.names().and_then(Iterator::collect::<std::io::Result<Vec<_>>>).about(disk.folder(), folder)?;

@@ -186,6 +186,13 @@ impl Scanner {
         if self.do_chores()? && self.give_up_vanished(marked)? {
             self.chores_at = Some(Instant::now() + timing.settle);
         }
+        // A copy that was staged just before a crash has not been accepted, and may be the last by now.
+        for (sha256, born) in crate::destroy::parked_in(&mut disk, &crate::disk::own(crate::disk::STAGING))? {
+            if let Some((path, body)) = index.read_blocking(|view| view.body_in_use(sha256, born))? {
+                shared.visit(path, News::Staged(body))?;
+            }
+        }
+        shared.flush()?;
         stage::sweep(&mut disk, timing.upload_idle)?;
         shared.flush()
     }
