@@ -27,9 +27,9 @@ pub enum SnapshotCursor {
     /// At the beginning.
     #[default]
     Start,
-    /// After this entry.
+    /// After all other rows, and after this entry.
     Entry(DrivePath),
-    /// After all entries, and after this other row.
+    /// After this row of another kind.
     Other(Kind, #[serde(with = "serde_bytes")] Vec<u8>),
 }
 
@@ -88,9 +88,12 @@ impl View<'_> {
 
     /// The next page of all rows. Pages read at different times still cover every change that was
     /// applied before the first, since rows only ever grow.
+    ///
+    /// Entries come last. A node that had merged a delete but not its tombstone, as it would for long if
+    /// the snapshot broke off, would take a leftover of the file for a new one.
     pub fn snapshot(&self, cursor: &SnapshotCursor) -> Result<SnapshotPage, IndexError> {
         match cursor {
-            SnapshotCursor::Start => self.snapshot_entries(("", "")),
+            SnapshotCursor::Start => self.snapshot_others(Kind(0), &[]),
             SnapshotCursor::Entry(path) => self.snapshot_entries(path.split()),
             SnapshotCursor::Other(kind, key) => self.snapshot_others(*kind, key),
         }
@@ -109,7 +112,7 @@ impl View<'_> {
                 return Ok(SnapshotPage { rows, next: Some(SnapshotCursor::Entry(path)) });
             }
         }
-        Ok(SnapshotPage { rows, next: Some(SnapshotCursor::Other(Kind(0), Vec::new())) })
+        Ok(SnapshotPage { rows, next: None })
     }
 
     fn snapshot_others(&self, kind: Kind, key: &[u8]) -> Result<SnapshotPage, IndexError> {
@@ -125,7 +128,7 @@ impl View<'_> {
                 return Ok(SnapshotPage { rows, next: Some(SnapshotCursor::Other(kind, key.to_vec())) });
             }
         }
-        Ok(SnapshotPage { rows, next: None })
+        Ok(SnapshotPage { rows, next: Some(SnapshotCursor::Entry(DrivePath::root())) })
     }
 }
 

@@ -26,6 +26,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (38, "a rotten file beside a sound twin was never mended"),
     (1239, "a held body stayed in history instead of at its path"),
     (1076, "the last good copy lay unclaimed in staging"),
+    (1534, "half a snapshot let a rescan revive a deleted file"),
 ];
 
 #[test]
