@@ -55,7 +55,6 @@ impl Rename {
                 let replaced = cleared || target.exists();
                 scope.keep_parent(txn, &rename.from)?;
                 let conflict = source.conflict && rename.from.name() == rename.to.name();
-                txn.move_policies(&rename.from, &rename.to)?;
                 let moved =
                     Version { modified: options.modified.unwrap_or(source.modified), conflict, ..source };
                 txn.put(target, &moved, Replace::Shown)?;
@@ -121,6 +120,12 @@ impl Rename {
             }
         }
         let next = if batch.len() < BATCH as usize { None } else { batch.pop().map(|last| last.path) };
+        // What has yet to move keeps its policy, or its copies would be trimmed in the meantime.
+        match (after, &next) {
+            (_, None) => txn.move_policies(&self.from, &self.to)?,
+            (None, Some(_)) => txn.copy_policies(&self.from, &self.to).map(drop)?,
+            (Some(_), Some(_)) => {}
+        }
         let sql = match next {
             Some(_) => "INSERT OR IGNORE INTO renames (source, target) VALUES (?1, ?2)",
             None => "DELETE FROM renames WHERE source = ?1 AND target = ?2",

@@ -66,12 +66,18 @@ impl Txn<'_> {
 
     /// Lets the policies at and below a path follow it to its new name.
     pub fn move_policies(&mut self, from: &DrivePath, to: &DrivePath) -> Result<(), IndexError> {
-        for (folder, (_, policy)) in self.policies()?.0.iter().filter(|(folder, _)| folder.is_within(from)) {
+        self.copy_policies(from, to)?.iter().try_for_each(|folder| self.set_policy(folder, None))
+    }
+
+    /// Sets the policies at and below a path under its new name as well, and says which they are.
+    pub fn copy_policies(&mut self, from: &DrivePath, to: &DrivePath) -> Result<Vec<DrivePath>, IndexError> {
+        let mut copied = Vec::new();
+        for (folder, (_, policy)) in self.policies()?.0.into_iter().filter(|(it, _)| it.is_within(from)) {
             if let Ok(renamed) = folder.rebase(from, to) {
-                self.set_policy(folder, None)?;
-                self.set_policy(&renamed, Some(*policy))?;
+                self.set_policy(&renamed, Some(policy))?;
+                copied.push(folder);
             }
         }
-        Ok(())
+        Ok(copied)
     }
 }

@@ -80,7 +80,7 @@ timings! {
     scrub = 30 * 86_400,
     /// Between the passes that share that work.
     scrub_pass = 86_400,
-    /// The longest wait before the leader tries a failed copy again.
+    /// The longest wait before a failed copy is tried again. Lasting or many failures stretch it 60-fold.
     plan = 60,
     /// The copies of a node that is offline for this long are made again elsewhere.
     offline_grace = 600,

@@ -32,13 +32,18 @@ pub struct Evacuation {
     pub removed: bool,
 }
 
-/// The latest count for each volume, with the index that it is true of and until when it may be repeated.
+/// The latest count for each volume, with what it is true of and until when it may be repeated.
 #[derive(Default)]
-pub(crate) struct Counts(HashMap<VolumeId, (Evacuation, SetDigest, Instant)>);
+pub(crate) struct Counts(HashMap<VolumeId, (Evacuation, Basis, Instant)>);
+
+/// The index, and the volumes that are present.
+type Basis = (SetDigest, Vec<VolumeId>);
 
 impl Counts {
     pub(crate) async fn of(&mut self, drive: &SharedDrive, id: VolumeId) -> Result<Evacuation, DriveError> {
         let (roster, digest) = (drive.membership().roster(), drive.index().committed().head.digest);
+        let present = KnownVolume::all(&roster).filter(KnownVolume::is_present);
+        let basis = (digest, present.map(|it| it.record.id).collect());
         self.0.retain(|id, _| KnownVolume::find(&roster, *id).is_some());
         let known = KnownVolume::find(&roster, id);
         let (evacuating, removed) = (known.is_some_and(|it| it.record.evacuating), known.is_none());
@@ -46,7 +51,7 @@ impl Counts {
             Evacuation { volume_id: id, evacuating, remaining: 0, sole_copies: 0, bytes: 0, removed };
         match self.0.get(&id) {
             _ if removed => return Ok(count),
-            Some((old, of, until)) if *of == digest || (old.remaining > 0 && Instant::now() < *until) => {
+            Some((old, of, until)) if *of == basis || (old.remaining > 0 && Instant::now() < *until) => {
                 return Ok(Evacuation { evacuating, ..old.clone() });
             }
             _ => {}
@@ -59,7 +64,7 @@ impl Counts {
                 count.bytes = count.bytes.saturating_add(file.body.content.size);
             }
         }
-        self.0.insert(id, (count.clone(), digest, good_until(began)));
+        self.0.insert(id, (count.clone(), basis, good_until(began)));
         Ok(count)
     }
 }
@@ -109,7 +114,7 @@ async fn retire_if_empty(
     let roster = shared.membership().roster();
     for peer in roster.peers().filter(|peer| peer.liveness == Liveness::Online) {
         if !shared.sync().barrier(&peer.id).await.unwrap_or(false) {
-            return Err(DriveError::NotCaughtUp);
+            return Ok(());
         }
     }
     let count = counts.of(shared, id).await?;

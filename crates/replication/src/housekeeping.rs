@@ -6,6 +6,7 @@ use covey_drive::{DriveError, KnownVolume, SharedDrive};
 use covey_index::Freshness;
 use covey_membership::{Liveness, Member};
 use covey_model::NodeId;
+use covey_volume::Volume;
 use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -45,10 +46,7 @@ pub(crate) async fn purge_when_due(worker: Arc<Worker>, awaited: watch::Sender<V
             nodes => nodes.iter().all(is_back) && retry <= Instant::now(),
         };
         if due && *drive.sync().freshness().borrow() == Freshness::Current {
-            let absent = purge(drive).await.unwrap_or_else(|error| {
-                tracing::warn!(%error, "cannot purge expired history");
-                Vec::new()
-            });
+            let absent = purge(drive).await;
             // A member that seemed to be there and still failed is not asked again at once.
             retry = Instant::now() + timing.plan * u32::from(absent.iter().any(is_back));
             (seen, nightly) = (cause, Instant::now() + timing.nightly);
@@ -66,24 +64,32 @@ fn is_reachable(drive: &SharedDrive, member: &Member) -> bool {
 }
 
 /// Purges every volume that is present, or names the members that keep it from doing so.
-async fn purge(drive: &SharedDrive) -> Result<Vec<NodeId>, DriveError> {
+async fn purge(drive: &SharedDrive) -> Vec<NodeId> {
     for volume in drive.volumes().into_iter().filter(|volume| !volume.status().missing) {
-        // What was deleted a moment ago may not be parked yet.
-        volume.flush().await?;
-        let mut after = None;
-        loop {
-            let lister = volume.clone();
-            let bodies = tokio::task::spawn_blocking(move || lister.expired(after)).await??;
-            let Some(last) = bodies.last() else { break };
-            after = Some(*last);
-            let absent = barrier(drive).await;
-            if !absent.is_empty() {
-                return Ok(absent);
-            }
-            volume.purge(bodies).await?;
+        match purge_volume(drive, &volume).await {
+            Ok(absent) if absent.is_empty() => {}
+            Ok(absent) => return absent,
+            Err(error) => tracing::warn!(%error, "cannot purge expired history"),
         }
     }
-    Ok(Vec::new())
+    Vec::new()
+}
+
+async fn purge_volume(drive: &SharedDrive, volume: &Arc<Volume>) -> Result<Vec<NodeId>, DriveError> {
+    // What was deleted a moment ago may not be parked yet.
+    volume.flush().await?;
+    let mut after = None;
+    loop {
+        let lister = volume.clone();
+        let bodies = tokio::task::spawn_blocking(move || lister.expired(after)).await??;
+        let Some(last) = bodies.last() else { return Ok(Vec::new()) };
+        after = Some(*last);
+        let absent = barrier(drive).await;
+        if !absent.is_empty() {
+            return Ok(absent);
+        }
+        volume.purge(bodies).await?;
+    }
 }
 
 /// Any member may have renamed or re-dated a file without seeing it deleted, and so still need its bytes.

@@ -73,8 +73,9 @@ pub fn plan(file: &File, cluster: &Cluster) -> Plan {
     }
     if !file.past && !need.is_met_by(&present) {
         let waiting = present.len() < holders.len() && plan.fetches.is_empty();
-        plan.shortfall =
-            plan.obstacle.or(Some(if waiting { Shortfall::HolderAway } else { Shortfall::Copying }));
+        let delay = if waiting { Shortfall::HolderAway } else { Shortfall::Copying };
+        let unreadable = shortfall::of_sources(file, cluster).filter(|_| present.is_empty());
+        plan.shortfall = unreadable.or(plan.obstacle).or(Some(delay));
     }
     plan
 }

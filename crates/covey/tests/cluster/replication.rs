@@ -206,7 +206,11 @@ fn the_cap_holds_for_what_a_node_receives_and_sends() {
     const CAP: f64 = (1 << 20) as f64;
     /// The cap can be ahead by one chunk or one batch.
     const BURST: f64 = (2 << 20) as f64;
-    let [a, b] = cluster();
+    let [a, mut b] = cluster();
+    // So short that a wait for the cap outlasts the requests.
+    b.env.push(("COVEY_TIMING_REQUEST_TIMEOUT", "3s".to_owned()));
+    b.restart();
+    until_online(&[&a, &b]);
     admin(&a, "node set b --bandwidth 1024k");
     for (from, to) in [(&a, &b), (&b, &a)] {
         let (folder, began) = (format!("from-{}", from.name), Instant::now());
