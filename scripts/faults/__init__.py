@@ -1,0 +1,1 @@
+"""The parts of scripts/test-faults. The tests themselves are in `scenarios`."""

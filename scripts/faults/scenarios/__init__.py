@@ -1,0 +1,27 @@
+"""Every scenario by name, the slowest first. Each one's docstring says what it shows."""
+
+from collections.abc import Callable
+
+from ..lab import Lab
+from . import clocks, idle, names, partitions, power, space
+
+SCENARIOS: dict[str, Callable[[Lab], None]] = {
+    "split-leaders": partitions.leaders,
+    "split-silent-holder": partitions.silent_holder,
+    "idle": idle.idle,
+    "power-gateway": power.through_gateway,
+    "power-write-copies": power.two_write_copies,
+    "power-two-disks": power.two_disks,
+    "power-one-disk": power.one_disk,
+    "power-control": power.control,
+    "space-small-state": space.small_state,
+    "space-full-volume": space.full_volume,
+    "space-full-index": space.full_index,
+    "split-edits": partitions.edits,
+    "split-file-and-folder": partitions.file_and_folder,
+    "clock-1970": clocks.at_1970,
+    "clock-back": clocks.two_weeks_back,
+    "clock-ahead": clocks.a_year_ahead,
+    "exfat-case": names.case,
+    "exfat-windows": names.windows,
+}

@@ -1,0 +1,119 @@
+"""Disks that are small, or full."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+
+from ..client import Refused
+from ..disks import MIB, Ext4, mount_tmpfs
+from ..expect import Failure, Tree, digest, eventually, expect, expect_equal, expect_tree
+from ..lab import Lab
+from ..node import Node
+
+INSUFFICIENT_STORAGE = 507
+
+
+def small_state(lab: Lab) -> None:
+    """A 1 GiB upload passes through a gateway and a holder whose data and temp folders have 50 MB."""
+
+    def cramped(name: str, *, gateway: bool) -> Node:
+        small = mount_tmpfs(lab.folder / f"small-{name}", 50_000_000)
+        return lab.node(name, data_on=small, gateway=gateway, timing={}, environment={"TMPDIR": str(small)})
+
+    def upload(node: Node, target: str) -> str:
+        sha256, noise = hashlib.sha256(), os.urandom(MIB - 4)
+
+        def pieces() -> Iterator[bytes]:
+            for number in range(1024):
+                piece = number.to_bytes(4) + noise
+                sha256.update(piece)
+                yield piece
+
+        with node.drive.request("PUT", target, pieces(), 1024 * MIB):
+            return sha256.hexdigest()
+
+    holder, gateway = cramped("holder", gateway=False), cramped("gateway", gateway=True)
+    sent = upload(gateway, "/webdav/cluster/large")
+    lab.expect_everywhere({"/large": sent})
+    expect_equal("holders", gateway.drive.holders("/large"), [holder.name])
+
+
+def expect_no_room(change: Callable[[], None]) -> None:
+    try:
+        change()
+    except Refused as refusal:
+        expect(refusal.status == INSUFFICIENT_STORAGE, f"expected {INSUFFICIENT_STORAGE}, got {refusal}")
+    else:
+        raise Failure("a write to a full disk was acknowledged")
+
+
+def stock(node: Node) -> Tree:
+    tree = {}
+    for path in ["/old", *(f"/spare/{number}" for number in range(6))]:
+        content = os.urandom(MIB)
+        node.drive.put(path, content)
+        tree[path] = digest(content)
+    return tree
+
+
+def filling_midway(disk: Ext4, content: bytes) -> Iterator[bytes]:
+    """Half must be more than the sockets can buffer, so that the node has begun to write."""
+    yield content[: len(content) // 2]
+    disk.fill()
+    yield content[len(content) // 2 :]
+
+
+def read_and_delete(node: Node, tree: Tree, path: str) -> None:
+    expect_tree("the drive while full", node.drive.tree(), tree)
+    node.drive.remove(path)
+    del tree[path]
+    expect_tree("the drive after a delete", node.drive.tree(), tree)
+
+
+def endure_and_recover(lab: Lab, node: Node, disk: Ext4, tree: Tree) -> None:
+    """Reads and deletes work on the full disk, also after a restart, and writes do once there is room."""
+    read_and_delete(node, tree, "/spare/0")
+    node.kill()
+    node.start()
+    read_and_delete(node, tree, "/spare/1")
+
+    disk.make_room()
+    content = os.urandom(4 * MIB)
+    eventually(lambda: node.drive.put("/old", content))
+    tree["/old"] = digest(content)
+    node.drive.rescan()
+    lab.expect_mirrored(tree)
+    lab.expect_everywhere(tree)
+
+
+def full_volume(lab: Lab) -> None:
+    """A volume fills during an overwrite: 507, the old file stays, reads and deletes work, it recovers."""
+    disk = Ext4(lab.folder / "disk", 256 * MIB)
+    node = lab.node("a", volume_on=disk.folder)
+    tree = stock(node)
+    content = os.urandom(64 * MIB)
+    expect_no_room(lambda: node.drive.put_stream("/old", filling_midway(disk, content), len(content)))
+    # The broken upload has given its room back.
+    disk.fill()
+    expect_no_room(lambda: node.drive.put("/new", os.urandom(MIB)))
+    endure_and_recover(lab, node, disk, tree)
+
+
+def full_index(lab: Lab) -> None:
+    """The same when the disk with the index fills, and stays full while the index is compacted."""
+    disk = Ext4(lab.folder / "disk", 256 * MIB)
+    node = lab.node("a", data_on=disk.folder)
+    tree = stock(node)
+    content = os.urandom(64 * MIB)
+    try:
+        node.drive.put_stream("/old", filling_midway(disk, content), len(content))
+        # A write that had begun may finish in the room that the node holds in reserve.
+        tree["/old"] = digest(content)
+    except Refused as refusal:
+        expect_equal("status", refusal.status, INSUFFICIENT_STORAGE)
+    expect_no_room(lambda: node.drive.put("/old", os.urandom(MIB)))
+    # Enough changes to have the write-ahead log folded into the database, with no room made.
+    for _ in range(300):
+        node.drive.move("/spare", "/aside")
+        node.drive.move("/aside", "/spare")
+    endure_and_recover(lab, node, disk, tree)

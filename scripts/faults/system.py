@@ -1,0 +1,44 @@
+"""Other programs: installing and running them."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from .expect import PATIENCE_SECONDS, Failure
+
+PACKAGE_OF_COMMAND = {
+    "ip": "iproute2",
+    "mkfs.exfat": "exfatprogs",
+    "mkfs.ext4": "e2fsprogs",
+    "mount.exfat-fuse": "exfat-fuse",
+    "nft": "nftables",
+    "strace": "strace",
+}
+
+
+def run(*command: str | Path, stdin: str = "") -> str:
+    """Returns the output of a command that must succeed."""
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    if done.returncode != 0:
+        raise Failure(f"{' '.join(map(str, command))} ended with {done.returncode}: {done.stderr}")
+    return done.stdout
+
+
+def find_libfaketime() -> Path | None:
+    return next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+
+
+def install_packages() -> None:
+    missing = [package for command, package in PACKAGE_OF_COMMAND.items() if not shutil.which(command)]
+    if not find_libfaketime():
+        missing.append("libfaketime")
+    if missing:
+        print("Installing", *missing, flush=True)
+        subprocess.run(["apt-get", "update", "-qq"], check=True)
+        subprocess.run(
+            ["apt-get", "install", "-qq", "--no-install-recommends", *missing],
+            env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
