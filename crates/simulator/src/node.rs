@@ -22,19 +22,27 @@ pub(crate) fn at_once<T>(future: impl Future<Output = T>) -> T {
 /// An SQLite database in memory, which lasts for as long as this does.
 pub(crate) struct Database {
     name: String,
-    _keep_alive: Connection,
+    connection: Connection,
 }
 
 impl Database {
-    pub(crate) fn new() -> Self {
+    fn unformatted() -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let name = format!("file:/index-{}?vfs=memdb", MADE.fetch_add(1, Ordering::Relaxed));
-        Self { _keep_alive: Connection::open(&name).expect("memory for a database"), name }
+        Self { connection: Connection::open(&name).expect("memory for a database"), name }
+    }
+
+    pub(crate) fn new() -> Self {
+        let database = Self::unformatted();
+        // Each page that a change touches is copied to two journals, and these tables are tiny.
+        let format = "PRAGMA page_size = 1024; PRAGMA application_id = 1";
+        database.connection.execute_batch(format).expect("a new database");
+        database
     }
 
     pub(crate) fn backup(&self) -> Self {
-        let backup = Self::new();
-        self._keep_alive.execute("VACUUM INTO ?1", [&backup.name]).expect("memory for a backup");
+        let backup = Self::unformatted();
+        self.connection.execute("VACUUM INTO ?1", [&backup.name]).expect("memory for a backup");
         backup
     }
 }

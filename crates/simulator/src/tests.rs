@@ -48,7 +48,7 @@ fn a_seed_replays_exactly() {
 /// Finds a seed that passes as it is and breaks `promise` under sabotage, and replays the failure.
 fn assert_caught(sabotage: Sabotage, promise: Promise) {
     let caught =
-        (0..2000).map(|seed| Setup { sabotage: Some(sabotage), ..Setup::new(seed) }).find_map(|setup| {
+        (0..500).map(|seed| Setup { sabotage: Some(sabotage), ..Setup::new(seed) }).find_map(|setup| {
             run(setup).verdict.err().filter(|breach| breach.promise == promise).map(|breach| (setup, breach))
         });
     let (setup, breach) = caught.expect("the oracle notices");

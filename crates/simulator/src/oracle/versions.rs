@@ -121,11 +121,15 @@ impl Oracle {
             ));
         }
         let (deeds, mut origins) = (std::mem::take(&mut self.nodes[at].deeds), Vec::new());
+        let mut unexplained = Ok(());
         for arrival in &came {
             let (key, body) = (&arrival.key, arrival.body);
             ensure!(!self.nodes[at].gone.contains(key), Promise::Undoable, "{} is back on n{at}", key.0);
             if !self.records.contains_key(key) {
-                origins.push((self.origin(at, index, arrival, &deeds, &went)?, body));
+                match self.origin(at, index, arrival, &deeds, &went) {
+                    Ok(origin) => origins.push((origin, body)),
+                    Err(breach) => unexplained = Err(breach),
+                }
                 self.unadopted.remove(&body.content.sha256);
                 self.records
                     .insert(key.clone(), Record { body, made: committed.own, end: None, forgotten: false });
@@ -142,6 +146,7 @@ impl Oracle {
                 (None, None) => return Err(self.vanished(at, &key.0, body)),
             }
         }
+        unexplained?;
         deeds.iter().try_for_each(|deed| self.check_done(at, index, deed))
     }
 
