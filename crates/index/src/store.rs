@@ -166,7 +166,7 @@ impl Store {
 
 pub(crate) fn connect(path: &Path, cache_kib: i64) -> Result<Connection, IndexError> {
     let db = Connection::open(path)?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(128);
     db.pragma_update(None, "cache_size", -cache_kib)?;
     db.pragma_update(None, "temp_store", "MEMORY")?;
     Ok(db)
