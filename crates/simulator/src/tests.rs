@@ -20,6 +20,22 @@ fn the_promises_hold_and_the_hard_cases_come_up() {
     }
 }
 
+/// Seeds that once found a fault. They tell the same story for as long as the dice are thrown as they were.
+const REGRESSIONS: &[(u64, &str)] = &[
+    (631, "a copy was mended and trimmed in turn for ever"),
+    (38, "a rotten file beside a sound twin was never mended"),
+    (1239, "a held body stayed in history instead of at its path"),
+    (1076, "the last good copy lay unclaimed in staging"),
+    (1534, "half a snapshot let a rescan revive a deleted file"),
+];
+
+#[test]
+fn faults_that_were_found_stay_mended() {
+    for (seed, fault) in REGRESSIONS {
+        assert_eq!(run(Setup::new(*seed)).verdict, Ok(()), "{fault}");
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for setup in (0..8).map(Setup::new) {
@@ -32,7 +48,7 @@ fn a_seed_replays_exactly() {
 /// Finds a seed that passes as it is and breaks `promise` under sabotage, and replays the failure.
 fn assert_caught(sabotage: Sabotage, promise: Promise) {
     let caught =
-        (0..2000).map(|seed| Setup { sabotage: Some(sabotage), ..Setup::new(seed) }).find_map(|setup| {
+        (0..500).map(|seed| Setup { sabotage: Some(sabotage), ..Setup::new(seed) }).find_map(|setup| {
             run(setup).verdict.err().filter(|breach| breach.promise == promise).map(|breach| (setup, breach))
         });
     let (setup, breach) = caught.expect("the oracle notices");

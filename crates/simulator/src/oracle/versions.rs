@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use covey_index::{Dot, Index, Positions};
-use covey_model::{Body, Digest, DrivePath};
+use covey_model::{Body, Digest, DrivePath, Time};
 
 use super::{Breach, Deed, End, Key, Oracle, Promise, Record, Watch, ensure};
 use crate::disk::Listed;
@@ -56,12 +56,18 @@ impl Oracle {
         self.nodes[at].deeds = deeds;
     }
 
-    pub(crate) fn placed_by_hand(&mut self, at: usize, path: &str, digest: Digest) {
+    pub(crate) fn placed_by_hand(&mut self, at: usize, path: &str, digest: Digest, modified: Time) {
+        self.nodes[at].touched.push(modified);
         // Old bytes may rightly be taken for a leftover of the version that had them.
         if self.records.values().all(|record| record.body.content.sha256 != digest) {
             self.unadopted.insert(digest);
         }
         self.nodes[at].placed.push((path.to_owned(), digest));
+    }
+
+    /// A file that is merely touched on a disk keeps that date there, and the drive keeps its own.
+    pub(crate) fn was_touched(&self, at: usize, file: &Listed) -> bool {
+        self.nodes[at].touched.contains(&file.modified)
     }
 
     pub(crate) fn taken_by_hand(&mut self, at: usize, file: &Listed) {
@@ -115,11 +121,15 @@ impl Oracle {
             ));
         }
         let (deeds, mut origins) = (std::mem::take(&mut self.nodes[at].deeds), Vec::new());
+        let mut unexplained = Ok(());
         for arrival in &came {
             let (key, body) = (&arrival.key, arrival.body);
             ensure!(!self.nodes[at].gone.contains(key), Promise::Undoable, "{} is back on n{at}", key.0);
             if !self.records.contains_key(key) {
-                origins.push((self.origin(at, index, arrival, &deeds, &went)?, body));
+                match self.origin(at, index, arrival, &deeds, &went) {
+                    Ok(origin) => origins.push((origin, body)),
+                    Err(breach) => unexplained = Err(breach),
+                }
                 self.unadopted.remove(&body.content.sha256);
                 self.records
                     .insert(key.clone(), Record { body, made: committed.own, end: None, forgotten: false });
@@ -136,6 +146,7 @@ impl Oracle {
                 (None, None) => return Err(self.vanished(at, &key.0, body)),
             }
         }
+        unexplained?;
         deeds.iter().try_for_each(|deed| self.check_done(at, index, deed))
     }
 
