@@ -87,7 +87,8 @@ impl Local {
         let path = lock.folder.join(LOCAL);
         let publish = || {
             // In place, which also works on a full disk. Nobody believes it before it is locked.
-            let mut file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
+            let mut file =
+                OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
             let text = serde_json::to_vec(self)?;
             file.set_permissions(Permissions::from_mode(0o600))?;
             file.write_all(&text)?;

@@ -93,7 +93,9 @@ pub enum DriveError {
     ClusterDisabled,
     #[error("this node is leaving the cluster and takes no changes; use another node")]
     Leaving,
-    #[error("this node has not yet fetched the drive's index from another; start one, or `covey node remove --force` those that are lost for good")]
+    #[error(
+        "this node has not yet fetched the drive's index from another; start one, or `covey node remove --force` those that are lost for good"
+    )]
     NotCaughtUp,
     #[error("the cluster has no volume that takes writes; add one with `covey volume add FOLDER`")]
     NoVolume,

@@ -24,6 +24,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether `other` asks for at least as much in every respect.
+    pub fn is_laxer_than(&self, other: &Self) -> bool {
+        self.copies <= other.copies && self.write_copies <= other.write_copies && self.sites <= other.sites
+    }
+
     /// The rule where none is set, given how many nodes have a volume.
     pub fn default_for(nodes_with_volumes: usize) -> Self {
         Self { copies: if nodes_with_volumes > 1 { 2 } else { 1 }, write_copies: 1, sites: 1 }

@@ -42,7 +42,7 @@ impl Volume {
         };
         let ended = end.await;
         self.shared.leaving.lock().remove(&body);
-        ended.map(|_| ())
+        if ended? && drop { Err(VolumeError::NotDropped(self.folder().to_owned())) } else { Ok(()) }
     }
 
     async fn change_state(
@@ -73,6 +73,8 @@ impl Volume {
             return Ok(false);
         }
         let mut reader = Reader::located(&self.shared, body)?;
+        // A copy that was made a moment ago would otherwise be read from memory.
+        reader.forget_cached();
         for number in 0..body.content.chunk_count() {
             if self.shared.is_stopping() {
                 return Err(VolumeError::Stopped);

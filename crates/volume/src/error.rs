@@ -61,6 +61,9 @@ pub enum VolumeError {
     /// The keeper's pass failed.
     #[error("the volume at {0} cannot be kept up to date; `covey volume list` shows why")]
     Untended(PathBuf),
+    /// A surplus copy was edited meanwhile, or could not be removed.
+    #[error("a surplus copy in {0} was changed or could not be removed; `covey volume` shows why")]
+    NotDropped(PathBuf),
     /// Too many callers wait for it to be verified.
     #[error("the volume at {0} is already being verified; try again when that is done")]
     Busy(PathBuf),

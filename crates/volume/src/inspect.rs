@@ -74,7 +74,9 @@ impl Shared {
         match (news, path) {
             (news, Some(path)) => self.visit(path, news),
             (News::None, None) => Ok(()),
-            (News::Hashed(_, content), None) if content == body.content => Ok(()),
+            (News::Hashed(_, content), None) if content == body.content => {
+                self.request(Request::Clear(body, seen))
+            }
             (_, None) => self.request(Request::SetAside(body, seen)),
         }
     }

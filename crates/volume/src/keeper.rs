@@ -27,7 +27,10 @@ pub(crate) enum Request {
     /// Bring a path in step. The answer, whether its file has yet to be judged, does not wait for a sync.
     Visit(DrivePath, News, Option<oneshot::Sender<bool>>),
     Open(Body, oneshot::Sender<Opened>),
+    /// A parked copy has failed its check.
     SetAside(Body, Seen),
+    /// A parked copy has passed its check, so what failed before was only the reading.
+    Clear(Body, Seen),
     /// Destroy the copy of this body, if it is leaving.
     Drop(Body),
     /// Destroy the parked copy of this body, if it has expired.
@@ -114,6 +117,13 @@ impl Keeper {
         flushes: &mut Vec<oneshot::Sender<()>>,
     ) -> Result<(Notes, Option<i64>), VolumeError> {
         let mut pass = Pass::new(view, disk, shared.ledger, shared.id)?;
+        let spare_the_rest = |outcome| match outcome {
+            Err(error @ VolumeError::Index(_)) => Err(error),
+            outcome => {
+                outcome.unwrap_or_else(|error| shared.note_failure(&error));
+                Ok(())
+            }
+        };
         for request in requests {
             match request {
                 Request::Visit(path, news, answer) => {
@@ -121,9 +131,10 @@ impl Keeper {
                     answer.map(|answer| answer.send(unchecked));
                 }
                 Request::Open(body, answer) => _ = answer.send(pass.open(&body)),
-                Request::SetAside(body, seen) => pass.set_aside(body, seen)?,
-                Request::Drop(body) => pass.drop_leaving(body)?,
-                Request::Purge(body) => pass.purge(body)?,
+                Request::SetAside(body, seen) => spare_the_rest(pass.set_aside(body, seen))?,
+                Request::Clear(body, seen) => spare_the_rest(pass.clear(body, seen))?,
+                Request::Drop(body) => spare_the_rest(pass.drop_leaving(body))?,
+                Request::Purge(body) => spare_the_rest(pass.purge(body))?,
                 Request::Flush(answer) => flushes.push(answer),
                 Request::Wake => {}
             }

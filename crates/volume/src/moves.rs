@@ -3,7 +3,7 @@
 //! A vanished file keeps its line and its copy until the scanner has looked at all new names. So a rename
 //! never looks like a loss, and nothing is copied to repair it.
 
-use covey_index::{Fate, IndexError, Replace, Slot, Txn, View};
+use covey_index::{Fate, IndexError, Policy, Replace, Slot, Txn, View};
 use covey_model::{Body, Content, DrivePath};
 
 use crate::decide::{Line, Stat};
@@ -115,8 +115,10 @@ impl Origin {
     }
 
     /// A folder's policy goes ahead with its first file, and stays behind too until the last has left.
+    /// Where other files got there first, it goes only if that takes nothing from them.
     fn carry_policies(&self, txn: &mut Txn<'_>, to: &DrivePath) -> Result<(), IndexError> {
-        let policies = txn.policies()?.0;
+        let in_force = txn.policies()?;
+        let policies = &in_force.0;
         if policies.contains_key(&self.path) {
             txn.move_policies(&self.path, to)?;
         }
@@ -125,7 +127,8 @@ impl Origin {
             if let Some((_, policy)) = policies.get(&old)
                 && !new.is_root()
                 && !policies.contains_key(&new)
-                && is_bare(**txn, &new)?
+                && (in_force.nearest(&new).unwrap_or(Policy::default_for(2)).is_laxer_than(policy)
+                    || is_bare(**txn, &new)?)
             {
                 txn.set_policy(&new, Some(*policy))?;
             }

@@ -420,6 +420,15 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
+    /// Takes back a file that was set aside and has turned out to be `body` after all.
+    pub(crate) fn clear(&mut self, body: Body, hashed: Seen) -> Result<(), VolumeError> {
+        if self.disk.look(&disk::damaged(&body))? == Found::File(hashed) {
+            self.disk.rename_over(&disk::damaged(&body), &disk::parked(&body))?;
+            self.doubted.insert(body);
+        }
+        Ok(())
+    }
+
     /// Works out which of the doubted copies the volume really has, and gives up the notes.
     pub(crate) fn finish(mut self) -> Result<Notes, VolumeError> {
         let mut copies = BTreeMap::new();

@@ -48,6 +48,10 @@ impl Reader {
         })
     }
 
+    pub(crate) fn forget_cached(&self) {
+        self.file.forget_cached();
+    }
+
     /// The page of digests that has chunk `number`.
     pub fn page(&mut self, number: u64) -> Result<&Page, VolumeError> {
         if number >= self.body.content.chunk_count() {

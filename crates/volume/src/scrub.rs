@@ -254,7 +254,9 @@ impl<'a> Scrub<'a> {
         }
         file.forget_cached();
         let sound = readable && tree.finish().0 == body.content.root;
-        if !sound {
+        // Damage can pass, as when a cable was loose.
+        let state = self.shared.index.read_blocking(|view| view.copy_state(&body, self.shared.id))?;
+        if !sound || state == CopyState::Damaged {
             self.shared.recheck(body, file, path)?;
         }
         Ok(sound)
