@@ -53,16 +53,16 @@ class Node:
     def command(self, *arguments: str) -> str:
         return run(self.covey, "--data", self.data, *arguments)
 
-    def plain_files(self) -> Tree:
-        """The files on the volume, as someone without Covey would find them."""
-        return {path: sha256 for path, sha256 in self.all_files().items() if not path.startswith("/.covey/")}
-
-    def all_files(self) -> Tree:
-        """The files on the volume, Covey's own among them."""
+    def plain_files(self, *, and_own: bool = False) -> Tree:
+        """The files on the volume, as someone without Covey would find them. `and_own` adds `.covey`."""
         if not self.volume:
             return {}
         try:
-            files = [path for path in self.volume.rglob("*") if path.is_file()]
-            return {f"/{path.relative_to(self.volume)}": digest(path.read_bytes()) for path in files}
+            files = {f"/{file.relative_to(self.volume)}": file for file in self.volume.rglob("*")}
+            return {
+                path: digest(file.read_bytes())
+                for path, file in files.items()
+                if (and_own or not path.startswith("/.covey/")) and file.is_file()
+            }
         except FileNotFoundError as error:
             raise Failure(f"the volume of {self.name} is still changing: {error}") from None

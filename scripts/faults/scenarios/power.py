@@ -51,7 +51,7 @@ def check_recovery(lab: Lab, load: Load, nodes: Sequence[Node]) -> None:
 
 
 def check_history(load: Load, nodes: Sequence[Node]) -> None:
-    kept = {sha256 for node in nodes for sha256 in eventually(node.all_files).values()}
+    kept = {sha256 for node in nodes for sha256 in node.plain_files(and_own=True).values()}
     expect_equal("acknowledged versions that are on no volume", load.contents() - kept, set())
 
 
@@ -66,7 +66,7 @@ def cut_in_turn(lab: Lab, nodes: Sequence[Node], turns: Sequence[tuple[list[Node
         for node in victims:
             node.start()
         check_recovery(lab, load, nodes)
-    check_history(load, nodes)
+    eventually(lambda: check_history(load, nodes))
     expect(in_doubt, "no cut met a change on its way")
     print(f"{ROUNDS} cuts, {load.acknowledged()} changes acknowledged, {in_doubt} cut short")
 
@@ -119,5 +119,5 @@ def two_write_copies(lab: Lab) -> None:
         load.check(f"the drive through {survivor.name} alone", survivor.drive.tree())
         writer.start()
         check_recovery(lab, load, [a, b])
-    check_history(load, [a, b])
+    eventually(lambda: check_history(load, [a, b]))
     print(f"{ROUNDS} cuts, {load.acknowledged()} writes acknowledged")
