@@ -59,7 +59,7 @@ impl SharedDrive {
             return Ok(None);
         }
         // The volume may be a mirror that has the file already, and then no byte needs to cross.
-        if file.live && volume.has_unchecked_file(file.path.clone()).await? {
+        if file.live && volume.may_have(file.path.clone(), body).await? {
             return Err(DriveError::BeingChecked(Vpath::cluster(file.path.clone())));
         }
         Ok(Some(volume))

@@ -184,6 +184,10 @@ impl Scope {
         change: impl FnOnce(&Self, &mut Txn<'_>) -> Result<T, DriveError> + Send + 'static,
     ) -> Result<T, DriveError> {
         let scope = self.clone();
-        self.namespace.index.write(move |txn| change(&scope, txn)).await
+        let change = move |txn: &mut Txn<'_>| {
+            scope.namespace.reserve.release_if_needed();
+            change(&scope, txn)
+        };
+        self.namespace.index.write(change).await
     }
 }

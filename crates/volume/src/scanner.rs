@@ -260,20 +260,24 @@ impl Scanner {
                 // The keeper's own work ends here.
                 Found::File(seen) if line.is_some_and(|line| line.stat == seen.stat) => continue,
                 Found::Folder(_) if !change.appeared => continue,
-                Found::File(_) => {}
-                _ if line.is_some() => shared.visit(path.clone(), News::None)?,
+
                 _ => {}
             }
             self.mark_vanished(&mut disk, &path)?;
+            let moved_from = change.moved_from.map(|from| shared.path_at(&from)).transpose()?.flatten();
+            // The old name may have rested for an instant less than the new, and must not come after it.
+            if let Some(old) = &moved_from {
+                self.mark_vanished(&mut disk, old)?;
+            }
             if found != Found::Nothing {
-                unknown.push((place, change.moved_from.filter(|_| matches!(found, Found::Folder(_)))));
+                unknown.push((place, moved_from.filter(|_| matches!(found, Found::Folder(_)))));
             }
         }
         shared.flush()?;
         for (place, moved_from) in unknown {
             let mut walk = Walk::new(&shared, &mut disk, &place)?;
             while self.take_next(&mut walk, &mut disk, false)?.is_some() {}
-            if let Some(old) = moved_from.map(|from| shared.path_at(&from)).transpose()?.flatten() {
+            if let Some(old) = moved_from {
                 shared.visit(old, News::Renamed)?;
             }
         }
@@ -281,21 +285,20 @@ impl Scanner {
         self.take_orders(None)
     }
 
-    /// Tells the keeper of the files below `folder` that are not where the ledger has them.
-    fn mark_vanished(&mut self, disk: &mut Disk, folder: &DrivePath) -> Result<(), VolumeError> {
-        let (shared, mut after) = (self.shared.clone(), None);
+    /// Tells the keeper of the files at or below `top` that are not where the ledger has them.
+    fn mark_vanished(&self, disk: &mut Disk, top: &DrivePath) -> Result<(), VolumeError> {
+        let (shared, mut after) = (&self.shared, None);
+        let mut mark =
+            |path: &DrivePath| match shared.place_of(disk, path).and_then(|place| disk.look(&place)) {
+                Ok(Found::File(_)) => Ok(()),
+                _ => shared.visit(path.clone(), News::None),
+            };
+        shared.line(top)?.map_or(Ok(()), |_| mark(top))?;
         loop {
             shared.check_running()?;
             let mut paths =
-                shared.index.read_blocking(|view| shared.ledger.paths_near(view, folder, after.as_ref()))?;
-            for path in paths.iter().filter(|path| path.is_within(folder)) {
-                if !matches!(
-                    shared.place_of(disk, path).and_then(|place| disk.look(&place)),
-                    Ok(Found::File(_))
-                ) {
-                    shared.visit(path.clone(), News::None)?;
-                }
-            }
+                shared.index.read_blocking(|view| shared.ledger.paths_near(view, top, after.as_ref()))?;
+            paths.iter().filter(|path| path.is_within(top)).try_for_each(&mut mark)?;
             after = paths.pop();
             if after.is_none() {
                 return Ok(());

@@ -232,6 +232,21 @@ impl Volume {
         self.shared.call(|answer| Request::Visit(path, News::None, Some(answer))).await
     }
 
+    /// Whether the file at `path` may turn out to be a sound copy of `body`, or has just done so. Fetching
+    /// one would then be a waste.
+    pub async fn may_have(&self, path: DrivePath, body: Body) -> Result<bool, VolumeError> {
+        if self.has_unchecked_file(path.clone()).await? {
+            return Ok(true);
+        }
+        let (ledger, id) = (self.shared.ledger, self.id());
+        let is_alike = self.shared.index.read(move |view| {
+            let line = ledger.line(view, &path)?.filter(|line| line.damage.is_none());
+            Ok(line.is_some_and(|line| line.body.content == body.content)
+                && view.copy_state(&body, id)? != CopyState::Damaged)
+        });
+        is_alike.await
+    }
+
     /// Takes a staged copy of the published `body` as this volume's, and returns once the index says so.
     pub async fn accept(&self, path: DrivePath, body: Body) -> Result<(), VolumeError> {
         let request = Request::Visit(path, News::Staged(body), None);
