@@ -138,6 +138,10 @@ pub enum DriveError {
     NoTransfer,
     #[error("cannot create {folder}: {cause}; check the data folder's disk and permissions")]
     DataFolder { folder: PathBuf, cause: std::io::Error },
+    #[error(
+        "cannot use {file}, the list of folders that are no longer volumes: {cause}; check its disk, or delete it"
+    )]
+    RetiredList { file: PathBuf, cause: std::io::Error },
     #[error(transparent)]
     Volume(#[from] VolumeError),
     #[error(transparent)]
@@ -194,9 +198,12 @@ impl DriveError {
             E::Volume(VolumeError::Missing(_) | VolumeError::Busy(_) | VolumeError::Stopped) => {
                 ErrorKind::Unavailable
             }
-            E::BadChunk(_) | E::DataFolder { .. } | E::Volume(_) | E::Index(_) | E::Membership(_) => {
-                ErrorKind::Internal
-            }
+            E::BadChunk(_)
+            | E::DataFolder { .. }
+            | E::RetiredList { .. }
+            | E::Volume(_)
+            | E::Index(_)
+            | E::Membership(_) => ErrorKind::Internal,
         }
     }
 

@@ -13,6 +13,7 @@ pub(crate) struct Layout {
     pub(crate) index: PathBuf,
     pub(crate) files: PathBuf,
     pub(crate) homes: PathBuf,
+    pub(crate) retired: PathBuf,
 }
 
 impl Layout {
@@ -22,6 +23,7 @@ impl Layout {
             index: data.join("index"),
             files: data.join("files"),
             homes: data.join("files/users"),
+            retired: data.join("retired-volumes.json"),
             data,
         })
     }

@@ -26,6 +26,7 @@ mod remote;
 mod rename;
 mod replace;
 mod resumable;
+mod retired;
 mod rules;
 mod scope;
 mod shared;

@@ -59,7 +59,7 @@ impl Drive {
             tokio::task::spawn_blocking(move || moved.stop()).await?;
         }
         namespace.start_volume(record.id, Path::new(&record.folder)).await?;
-        membership.set_volumes(records).await?;
+        self.store_records(records).await?;
         Ok(VolumeInfo::new(membership.roster().local(), &record))
     }
 }

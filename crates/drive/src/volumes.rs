@@ -137,9 +137,8 @@ impl Drive {
                 tokio::task::spawn_blocking(move || moved.stop()).await?;
             }
             namespace.start_volume(record.id, Path::new(&record.folder)).await?;
-            let membership = &namespace.peers()?.membership;
-            membership.set_volumes(records).await?;
-            Ok(VolumeInfo::new(membership.roster().local(), &record))
+            drive.store_records(records).await?;
+            Ok(VolumeInfo::new(namespace.peers()?.membership.roster().local(), &record))
         };
         namespace.tasks.spawn(add).await?
     }
@@ -154,7 +153,7 @@ impl Drive {
         }
     }
 
-    /// Starts the volumes on record, after enrolling those of `wanted` that are not.
+    /// Starts the volumes on record, after enrolling those of `wanted` that are not and never were.
     pub(crate) async fn start_volumes(&self, wanted: Vec<PathBuf>) -> Result<(), DriveError> {
         let namespace = self.cluster()?;
         let membership = &namespace.peers()?.membership;
@@ -165,7 +164,7 @@ impl Drive {
                     self.0.layout.files.join(subpath.trim_start_matches('/')).display().to_string();
             }
         }
-        for folder in wanted {
+        for folder in self.without_retired(wanted, records.clone()).await? {
             match self.enrol(&mut records, folder, None).await {
                 Ok(_) | Err(DriveError::VolumeExists(_)) => {}
                 Err(error) => return Err(error),
@@ -188,7 +187,7 @@ impl Drive {
         for record in &records {
             namespace.start_volume(record.id, Path::new(&record.folder)).await?;
         }
-        Ok(membership.set_volumes(records).await?)
+        self.store_records(records).await
     }
 
     pub(crate) async fn enrol(
@@ -249,7 +248,7 @@ impl Drive {
         let (_turn, membership) = (self.0.reconfiguring.lock().await, &self.cluster()?.peers()?.membership);
         let mut records = membership.roster().local().volumes.clone();
         change(&mut records);
-        Ok(membership.set_volumes(records).await?)
+        self.store_records(records).await
     }
 
     /// Rescans this node's volumes, and returns when that is done.
