@@ -7,7 +7,7 @@ use covey_model::{Body, Content, Time, VolumeId};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use crate::codec::encode;
+use crate::codec::{decode, encode};
 use crate::row::{Kind, Row, State, Value, WriterId};
 use crate::view::{blob, latest};
 use crate::{IndexError, Txn, View};
@@ -56,6 +56,11 @@ fn key(body: &Body, volume: VolumeId) -> Vec<u8> {
 pub(crate) fn parse_key(key: &[u8]) -> Option<(i64, VolumeId)> {
     let (born, volume) = key.get(32..)?.split_first_chunk()?;
     Some((i64::from_be_bytes(*born), VolumeId::from_bytes(volume.try_into().ok()?)))
+}
+
+pub(crate) fn says_damaged(state: &State) -> bool {
+    let State::Latest(value) = state else { return false };
+    decode::<Payload>(&value.payload).is_ok_and(|it| it.state == CopyState::Damaged)
 }
 
 impl View<'_> {

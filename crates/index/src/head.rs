@@ -55,6 +55,8 @@ pub struct Head {
     pub contested: u64,
     /// Grows whenever a version that could be restored becomes a tombstone.
     pub expiries: u64,
+    /// Grows whenever a copy is said to be damaged.
+    pub damages: u64,
     /// How long this node has been running with history to keep.
     pub(crate) running_millis: i64,
     pub(crate) log_bytes: u64,

@@ -7,12 +7,14 @@ CREATE TABLE entries (
     contested INTEGER NOT NULL, -- a conflict waits to be resolved
     conflict  INTEGER NOT NULL, -- a conflict copy is shown
     born      INTEGER,          -- of the shown file's body
+    file      BLOB,             -- the shown file's id
     seq       INTEGER NOT NULL, -- grows whenever the entry or one of its copies changes
     state     BLOB NOT NULL,
     PRIMARY KEY (parent, name)
 ) WITHOUT ROWID;
 CREATE INDEX entries_by_seq ON entries (seq);
 CREATE INDEX entries_by_born ON entries (born) WHERE born IS NOT NULL;
+CREATE INDEX entries_by_file ON entries (file) WHERE file IS NOT NULL;
 CREATE INDEX entries_contested ON entries (contested) WHERE contested;
 CREATE INDEX entries_in_conflict ON entries (conflict, parent, name) WHERE conflict;
 

@@ -129,7 +129,10 @@ impl Txn<'_> {
             params![kind.0, key, born, kept_id.and(born), kept_id, kept_id.and(Some(UNDATED)), packed];
         self.db().prepare_cached(sql)?.execute(values)?;
         match (kind, copies::parse_key(key)) {
-            (Kind::COPY, Some((born, _))) => self.feed_entries_born(born)?,
+            (Kind::COPY, Some((born, _))) => {
+                self.head.damages += u64::from(copies::says_damaged(&state));
+                self.feed_entries_born(born)?;
+            }
             (Kind::POLICY | Kind::SETTING, _) => self.head.rule_changes += 1,
             _ => {}
         }
@@ -188,11 +191,22 @@ impl Txn<'_> {
         let (parent, name) = new.path.split();
         let (contested, born) = (new.losers().next().is_some(), new.body().map(|body| body.born));
         let sql =
-            "INSERT OR REPLACE INTO entries (parent, name, children, shown, contested, born, seq, state, conflict)
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
+            "INSERT OR REPLACE INTO entries (parent, name, children, shown, contested, born, seq, state, conflict, file)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
         let (shown, seq, state) = (new.exists(), self.head.seq, packed_state(new));
-        let values =
-            params![parent, name, new.children, shown, contested, born, seq, state, new.is_conflict_copy()];
+        let file = new.file().map(|file| file.id.as_bytes());
+        let values = params![
+            parent,
+            name,
+            new.children,
+            shown,
+            contested,
+            born,
+            seq,
+            state,
+            new.is_conflict_copy(),
+            file
+        ];
         self.db().prepare_cached(sql)?.execute(values)?;
         Ok(())
     }

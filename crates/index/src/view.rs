@@ -1,6 +1,6 @@
 //! Reading the namespace.
 
-use covey_model::{Body, DrivePath};
+use covey_model::{Body, DrivePath, FileId};
 use rusqlite::{Connection, Params, params};
 use serde::de::DeserializeOwned;
 
@@ -83,6 +83,11 @@ impl<'a> View<'a> {
         collect(self.0, select_slots!("WHERE born = ?1"), [body.born], |row| {
             Ok(slot(row)?.filter(|slot| slot.body().as_ref() == Some(body)).map(|slot| slot.path))
         })
+    }
+
+    /// Whether any path shows the file `id`.
+    pub fn shows_file(&self, id: FileId) -> Result<bool, IndexError> {
+        Ok(self.0.prepare_cached("SELECT 1 FROM entries WHERE file = ?1")?.exists([id.as_bytes()])?)
     }
 
     /// The paths whose entry or copies changed after `seq`, each once, with its own place in the feed.

@@ -7,7 +7,7 @@ use std::time::Instant;
 use covey_drive::{Drive, DriveError, KnownVolume, Needed, SharedDrive};
 use covey_index::{CopyState, Freshness, SetDigest};
 use covey_membership::{Liveness, Roster};
-use covey_model::{Principal, VolumeId};
+use covey_model::{NodeId, Principal, VolumeId};
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Serialize;
 
@@ -79,6 +79,17 @@ fn is_elsewhere(file: &Needed, volume: VolumeId, roster: &Roster) -> bool {
     file.holders().any(|it| it != volume && KnownVolume::find(roster, it).is_some_and(|it| it.is_present()))
 }
 
+/// Why a volume that seems empty is not removed.
+#[derive(Debug, thiserror::Error)]
+enum RetireError {
+    #[error("its last scan ended early ({0}), so it may have files that the drive lacks")]
+    Unscanned(String),
+    #[error("node {0} cannot be asked whether it has just written to it")]
+    Unheard(NodeId),
+    #[error(transparent)]
+    Drive(#[from] DriveError),
+}
+
 /// Removes each of this node's evacuating volumes once nothing depends on it.
 pub(crate) async fn retire_when_empty(drive: Drive, worker: Arc<Worker>) {
     let shared = &worker.drive;
@@ -105,16 +116,18 @@ async fn retire_if_empty(
     shared: &SharedDrive,
     counts: &mut Counts,
     id: VolumeId,
-) -> Result<(), DriveError> {
+) -> Result<(), RetireError> {
     if counts.of(shared, id).await?.remaining > 0 {
         return Ok(());
     }
     // Somebody may have put a file into the folder, and a peer may just have written one to it.
-    shared.volume(id)?.rescan().await?;
+    if let Some(error) = shared.volume(id)?.rescan().await.map_err(DriveError::from)?.error {
+        return Err(RetireError::Unscanned(error));
+    }
     let roster = shared.membership().roster();
     for peer in roster.peers().filter(|peer| peer.liveness == Liveness::Online) {
         if !shared.sync().barrier(&peer.id).await.unwrap_or(false) {
-            return Ok(());
+            return Err(RetireError::Unheard(peer.id.clone()));
         }
     }
     let count = counts.of(shared, id).await?;

@@ -58,10 +58,12 @@ pub fn plan(file: &File, cluster: &Cluster) -> Plan {
     let present: Vec<_> = holders.iter().copied().filter(|it| it.is_present()).collect();
     let need = if file.past { need_in_history(file, cluster) } else { file.need };
     let mut plan = Plan { need, reachable: nodes(&present), ..Plan::default() };
-    // History is moved when its volume is emptied, and is otherwise left as it is.
-    if !file.past || staying.len() < holders.len() {
+    // History is moved when its volume is emptied and made good when it loses a copy. Otherwise it is left
+    // as it is, or every overwrite would copy a version that never reached its policy.
+    let moves = !file.past || staying.len() < holders.len();
+    if moves || holders.len() < file.sound.len() || !file.damaged.is_empty() {
         (plan.fetches, plan.obstacle) = fetches(file, cluster, need, &holders, staying.clone());
-        if plan.fetches.is_empty() && present.len() == holders.len() {
+        if moves && plan.fetches.is_empty() && present.len() == holders.len() {
             plan.drop = surplus(file, need, &holders, &staying);
         }
     }
@@ -81,11 +83,14 @@ pub fn plan(file: &File, cluster: &Cluster) -> Plan {
 }
 
 /// Whether the copy on `leaving` may go, given the volumes whose copies stay. They must be on enough
-/// nodes, and on enough sites or at least on as many as with it.
+/// nodes, on enough sites or at least on as many as with it, and on enough volumes unless it is being emptied.
 pub fn may_drop(need: Need, leaving: &Volume, vouchers: &[&Volume]) -> bool {
     let others: Vec<_> = vouchers.iter().copied().filter(|it| it.id != leaving.id).collect();
     let site_stays = others.iter().any(|it| it.site == leaving.site);
-    nodes(&others) >= need.copies.max(1).into() && (site_stays || sites(&others) >= need.sites.into())
+    let volumes = others.iter().map(|it| it.id).collect::<BTreeSet<_>>().len();
+    nodes(&others) >= need.copies.max(1).into()
+        && (volumes >= need.volumes.into() || leaving.duty == Duty::Emptying)
+        && (site_stays || sites(&others) >= need.sites.into())
 }
 
 impl Need {
@@ -109,7 +114,11 @@ fn need_in_history(file: &File, cluster: &Cluster) -> Need {
         it.presence > Presence::Lost && (it.duty == Duty::Open || keeps)
     };
     let possible = nodes(&cluster.volumes.iter().filter(could_hold).collect::<Vec<_>>());
-    Need { copies: file.need.copies.min(possible.try_into().unwrap_or(u8::MAX)).max(1), sites: 1 }
+    Need {
+        copies: file.need.copies.min(possible.try_into().unwrap_or(u8::MAX)).max(1),
+        sites: 1,
+        ..file.need
+    }
 }
 
 /// The copies to make now, and what stands in the way of any more that are needed.

@@ -63,6 +63,8 @@ struct Planner {
     sweep_at: Option<Instant>,
     /// The index as the latest sweep found it, and when history may be swept again.
     swept: (SetDigest, Instant),
+    /// How much damage had been heard of when the latest sweep began.
+    damages: u64,
     /// For each volume, the smallest file that is waiting for room there.
     cramped: HashMap<VolumeId, u64>,
     backoff: Backoff,
@@ -84,6 +86,7 @@ impl Planner {
             sweep: None,
             sweep_at: None,
             swept: (head.digest, Instant::now()),
+            damages: head.damages,
             cramped: HashMap::new(),
             done: HashSet::new(),
             errands: JoinSet::new(),
@@ -140,15 +143,16 @@ impl Planner {
         let emptying = self.cluster.volumes.iter().any(|volume| volume.duty == Duty::Emptying);
         let overdue = self.sweep.is_none() && self.sweep_at.is_some_and(|at| at <= now);
         if changed || overdue || (rested && self.cramped.iter().any(has_room_now)) {
-            (self.sweep, self.sweep_at) = (Some(Sweep::of_everything(head.seq, emptying)), None);
+            (self.sweep, self.sweep_at) = (Some(Sweep::of_everything(head.seq)), None);
             self.cramped.clear();
             board.note_sweep();
-        } else if rested && emptying && self.swept.0 != head.digest {
-            // The feed does not tell of what has gone into history since.
+        } else if rested && (self.damages != head.damages || (emptying && self.swept.0 != head.digest)) {
+            // The feed does not tell of what has gone into history since, or has rotted there.
             self.sweep = Some(Sweep::of_history());
         } else {
             return;
         }
+        self.damages = head.damages;
         self.swept = (head.digest, now + self.worker.drive.timing().plan);
     }
 

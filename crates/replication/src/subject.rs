@@ -1,6 +1,6 @@
 //! Reading from the index what a plan needs to know of a file.
 
-use covey_drive::{Needed, SharedDrive};
+use covey_drive::{KnownVolume, Needed, SharedDrive};
 use covey_index::{Copy, CopyState, Fate, IndexError, Past, Slot, Version, View};
 use covey_model::{Body, DrivePath, FileId, VolumeId};
 
@@ -62,16 +62,24 @@ impl Reading<'_> {
 
     /// What meets `need` and the policy of every path that shows `body`.
     pub(crate) fn raise(self, need: Need, body: &Body) -> Result<Need, IndexError> {
-        Ok(self
-            .view
-            .paths_of(body)?
-            .iter()
-            .fold(need, |need, path| need.and(self.drive.policy_for(path).into())))
+        Ok(self.view.paths_of(body)?.iter().fold(need, |need, path| need.and(self.need_at(path))))
+    }
+
+    fn need_at(self, path: &DrivePath) -> Need {
+        let set = self.drive.index().committed().policies.nearest(path);
+        set.map_or_else(|| Need::by_default(self.drive.policy_for(path)), Need::from)
+    }
+
+    /// The rows of a volume that is gone for good still say that it holds its copies.
+    fn is_present(self, volume: VolumeId) -> bool {
+        KnownVolume::find(&self.drive.membership().roster(), volume).is_some_and(|it| it.is_present())
     }
 
     /// Notes where the previous version is, for a file that may need a new copy.
     pub(crate) fn recall(self, mut subject: Subject) -> Result<Subject, IndexError> {
-        if subject.file.sound.len() >= subject.file.need.copies.into() {
+        if subject.file.sound.iter().filter(|it| self.is_present(**it)).count()
+            >= subject.file.need.copies.into()
+        {
             return Ok(subject);
         }
         let mut latest: Option<Past> = None;
@@ -89,11 +97,12 @@ impl Reading<'_> {
 
     fn subject(self, path: &DrivePath, version: &Version, live: bool) -> Result<Option<Subject>, IndexError> {
         let Some(needed) = Needed::of(self.view, path, version, live)? else { return Ok(None) };
-        let need = self.drive.policy_for(path).into();
+        let need = self.need_at(path);
         let mut file = File { past: !live, ..File::new(needed.body.content.size, need, &needed.copies) };
         if file.sound.len() > need.copies.into() {
             file.need = self.raise(need, &needed.body)?;
-        } else if file.sound.is_empty() {
+        }
+        if !file.sound.iter().any(|it| self.is_present(*it)) {
             file.stand_ins = self.stand_ins(&needed.body)?;
         }
         Ok(Some(Subject { id: version.id, needed, file }))
@@ -102,7 +111,9 @@ impl Reading<'_> {
     /// Two copies that are damaged in different chunks may still make a whole file.
     fn stand_ins(self, body: &Body) -> Result<Vec<VolumeId>, IndexError> {
         let mut copies = self.view.copies_of_content(body.content)?;
-        if copies.len() < 2 || body.content.chunk_count() < 2 {
+        if copies.iter().filter(|copy| self.is_present(copy.volume)).count() < 2
+            || body.content.chunk_count() < 2
+        {
             copies.retain(|copy| copy.state != CopyState::Damaged);
         }
         Ok(copies.iter().map(|copy: &Copy| copy.volume).collect())

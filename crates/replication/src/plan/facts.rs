@@ -112,18 +112,31 @@ pub struct Need {
     pub copies: u8,
     /// On how many sites.
     pub sites: u8,
+    /// On how many volumes trimming leaves it, even if they are one node's. No copy is made for this.
+    #[serde(default)]
+    pub volumes: u8,
 }
 
 impl Need {
+    /// The need where nobody has set a policy. A lone node's default is one copy only for want of a second
+    /// node, which is no reason to break up its mirrored disks.
+    pub fn by_default(policy: Policy) -> Self {
+        Self { volumes: 2, ..policy.into() }
+    }
+
     /// What meets both.
     pub fn and(self, other: Self) -> Self {
-        Self { copies: self.copies.max(other.copies), sites: self.sites.max(other.sites) }
+        Self {
+            copies: self.copies.max(other.copies),
+            sites: self.sites.max(other.sites),
+            volumes: self.volumes.max(other.volumes),
+        }
     }
 }
 
 impl From<Policy> for Need {
     fn from(policy: Policy) -> Self {
-        Self { copies: policy.copies, sites: policy.sites }
+        Self { copies: policy.copies, sites: policy.sites, volumes: 1 }
     }
 }
 
@@ -136,13 +149,13 @@ pub struct File {
     pub need: Need,
     /// Whether it is only in history.
     pub past: bool,
-    /// Where it is held, the oldest copy first.
+    /// Where it is held, the oldest copy first. Volumes that have been removed stay in this list.
     pub sound: Vec<VolumeId>,
     /// Where it has failed a check.
     pub damaged: Vec<VolumeId>,
     /// Where it is marked as leaving. It can be read there, but does not count.
     pub leaving: Vec<VolumeId>,
-    /// Where other files with the same bytes are. Needed only for a file with no sound copy.
+    /// Where other files with the same bytes are. Needed only for a file with no sound copy within reach.
     pub stand_ins: Vec<VolumeId>,
     /// Where its previous version is. Going there again keeps the file in the folders that had it.
     pub familiar: Vec<VolumeId>,

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use covey_index::Policy;
 use covey_model::NodeId;
 use covey_scheduling::Latencies;
 use proptest::prelude::*;
@@ -35,7 +36,7 @@ fn plain() -> Cluster {
 }
 
 fn file(copies: u8, sound: &[u8]) -> File {
-    File { size: 10, need: Need { copies, sites: 1 }, sound: ids(sound), ..File::default() }
+    File { size: 10, need: Need { copies, sites: 1, volumes: 1 }, sound: ids(sound), ..File::default() }
 }
 
 fn targets(file: &File, cluster: &Cluster) -> Vec<u8> {
@@ -88,8 +89,35 @@ fn trimming_takes_the_fullest_and_newest_and_spares_the_oldest() {
 }
 
 #[test]
+fn mirrored_disks_stay_mirrored_unless_someone_asks_for_one_copy() {
+    let mirrored = File { need: Need::by_default(Policy::default_for(1)), ..file(1, &[0, 1]) };
+    let Cluster { volumes, .. } = plain();
+    assert_eq!(dropped(&mirrored, &plain()), None);
+    assert!(!may_drop(file(1, &[]).need.and(mirrored.need), &volumes[1], &[&volumes[0], &volumes[0]]));
+    assert_eq!(dropped(&file(1, &[0, 1]), &plain()), Some(1));
+    assert_eq!(dropped(&mirrored, &cluster(|it| it[0].duty = Duty::Emptying)), Some(0));
+    let single = plan(&File { sound: ids(&[0]), ..mirrored }, &plain());
+    assert_eq!((single.fetches, single.shortfall), (vec![], None));
+}
+
+#[test]
+fn history_is_made_good_when_it_loses_a_copy_and_only_then() {
+    let past = |sound| File { past: true, ..file(2, sound) };
+    assert_eq!(targets(&past(&[0]), &plain()), [0; 0]);
+    assert_eq!(targets(&past(&[0, 2]), &cluster(|it| it[2].presence = Presence::Away)), [0; 0]);
+    assert_eq!(targets(&past(&[0, 2]), &cluster(|it| it[2].presence = Presence::Lost)), [3]);
+    assert_eq!(targets(&past(&[0, 9]), &plain()), [3], "volume 9 has been removed");
+    assert_eq!(
+        plan(&File { damaged: ids(&[2]), ..past(&[0]) }, &plain()).fetches,
+        [(id(2), Purpose::Repair)]
+    );
+    let made_good = plan(&past(&[0, 9, 2, 3]), &plain());
+    assert_eq!((made_good.fetches, made_good.drop), (vec![], None));
+}
+
+#[test]
 fn sites_are_reached_and_kept() {
-    let two_sites = |sound| File { need: Need { copies: 2, sites: 2 }, ..file(2, sound) };
+    let two_sites = |sound| File { need: Need { copies: 2, sites: 2, volumes: 1 }, ..file(2, sound) };
     let cabin = cluster(|it| it[2].site = Some("cabin".into()));
     assert_eq!(targets(&two_sites(&[0]), &cabin), [2]);
     assert_eq!(targets(&two_sites(&[0, 3]), &cabin), [2]);
@@ -134,8 +162,12 @@ fn situations() -> impl Strategy<Value = (Cluster, File)> {
     let volumes = prop::collection::vec(volume, 1..8);
     (volumes, 1..5_u8, 1..4_u8, any::<bool>()).prop_map(|(volumes, copies, sites, past)| {
         let mut cluster = Cluster::default();
-        let mut file =
-            File { size: 10, need: Need { copies, sites: sites.min(copies) }, past, ..File::default() };
+        let mut file = File {
+            size: 10,
+            need: Need { copies, sites: sites.min(copies), volumes: 1 },
+            past,
+            ..File::default()
+        };
         for (number, (host, presence, duty, room, copy)) in (0..).zip(volumes) {
             cluster.volumes.push(Volume {
                 site: Some(format!("site {}", host % 3)),

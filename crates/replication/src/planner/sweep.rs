@@ -1,4 +1,4 @@
-//! Going over every file, those with the fewest copies first.
+//! Going over every file, those with the fewest copies first, and then over history.
 //!
 //! Sorting a million files would take memory, so a sweep makes passes. Each admits the files with at most
 //! some number of copies, and notes the lowest number among those it left for the next. An index with
@@ -18,7 +18,6 @@ enum Place {
 pub(super) struct Sweep {
     place: Place,
     end: i64,
-    with_history: bool,
     admitted: usize,
     next_pass: Option<usize>,
 }
@@ -27,18 +26,12 @@ pub(super) struct Sweep {
 type Page = (Vec<Subject>, Option<i64>);
 
 impl Sweep {
-    pub(super) fn of_everything(end: i64, with_history: bool) -> Self {
-        Self { place: Place::Live(0), end, with_history, admitted: 1, next_pass: None }
+    pub(super) fn of_everything(end: i64) -> Self {
+        Self { place: Place::Live(0), end, admitted: 1, next_pass: None }
     }
 
     pub(super) fn of_history() -> Self {
-        Self {
-            place: Place::History(i64::MIN),
-            end: 0,
-            with_history: true,
-            admitted: usize::MAX,
-            next_pass: None,
-        }
+        Self { place: Place::History(i64::MIN), end: 0, admitted: usize::MAX, next_pass: None }
     }
 
     pub(super) fn page(self, reading: Reading<'_>) -> Result<Page, IndexError> {
@@ -62,7 +55,7 @@ impl Sweep {
             (Place::Live(_), None, Some(admitted)) => {
                 Some(Self { place: Place::Live(0), admitted, next_pass: None, ..self })
             }
-            (Place::Live(_), None, None) => self.with_history.then(Self::of_history),
+            (Place::Live(_), None, None) => Some(Self::of_history()),
             (Place::History(_), born, _) => born.map(|born| Self { place: Place::History(born), ..self }),
         }
     }
@@ -84,11 +77,12 @@ mod tests {
     #[test]
     fn each_pass_admits_the_fewest_copies_that_are_left() {
         let (mut left, mut passes) = (vec![3, usize::MAX, 1, 5, 0, 3], Vec::new());
-        let mut next = Some(Sweep::of_everything(9, false));
-        while let Some(mut sweep) = next {
+        let mut next = Some(Sweep::of_everything(9));
+        while let Some(mut sweep @ Sweep { place: Place::Live(_), .. }) = next {
             passes.push(left.extract_if(.., |copies| sweep.admits(*copies)).collect::<Vec<_>>());
             next = sweep.advance(None);
         }
         assert_eq!(passes, [vec![1, 0], vec![3, 3], vec![5], vec![usize::MAX]]);
+        assert!(next.is_some_and(|history| history.advance(None).is_none()));
     }
 }
