@@ -112,6 +112,12 @@ impl SharedDrive {
         self.0.volumes()
     }
 
+    /// Every member's volumes that can be reached now.
+    pub fn present_volumes(&self) -> Arc<[VolumeId]> {
+        let roster = self.membership().roster();
+        KnownVolume::all(&roster).filter(KnownVolume::is_present).map(|it| it.record.id).collect()
+    }
+
     /// One of this node's volumes.
     pub fn volume(&self, id: VolumeId) -> Result<Arc<Volume>, DriveError> {
         self.0.volume(id)

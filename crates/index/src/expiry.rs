@@ -1,6 +1,6 @@
 //! Telling when the drive has no more use for a body.
 
-use covey_model::{Body, Digest, DrivePath};
+use covey_model::{Body, Digest, DrivePath, VolumeId};
 use rusqlite::params;
 
 use crate::row::Kind;
@@ -10,19 +10,25 @@ use crate::{CopyState, Fate, IndexError, Past, Txn, View, copies};
 impl View<'_> {
     /// The body with this digest and birth, if a tombstone names it and nothing needs it. A body that
     /// the index has never heard of has not expired: the news of it may still be on its way.
-    pub fn expired_body(&self, sha256: Digest, born: i64) -> Result<Option<Body>, IndexError> {
+    /// Only copies on `present` volumes count, as the rows of a dead disk say for ever that it holds its own.
+    pub fn expired_body(
+        &self,
+        sha256: Digest,
+        born: i64,
+        present: &[VolumeId],
+    ) -> Result<Option<Body>, IndexError> {
         let mut pasts = self.pasts_born(born)?;
         pasts.retain(|(_, past)| past.version.content().is_some_and(|content| content.sha256 == sha256));
         let Some(body) = pasts.first().and_then(|(_, past)| past.version.body) else { return Ok(None) };
         let needed = pasts.iter().any(|(_, past)| past.kept)
             || !self.paths_of(&body)?.is_empty()
             || !self.contested(1)?.is_empty()
-            || self.is_last_stand_in(&body)?;
+            || self.is_last_stand_in(&body, present)?;
         Ok((!needed).then_some(body))
     }
 
-    /// Whether another body with the same bytes is of use and has no sound copy of its own.
-    fn is_last_stand_in(&self, body: &Body) -> Result<bool, IndexError> {
+    /// Whether another body with the same bytes is of use and has no sound copy of its own within reach.
+    fn is_last_stand_in(&self, body: &Body, present: &[VolumeId]) -> Result<bool, IndexError> {
         if body.content.size == 0 {
             return Ok(false);
         }
@@ -32,7 +38,10 @@ impl View<'_> {
         let mut births = collect(self.db(), sql, params![Kind::COPY.0, edge(0), edge(0xff)], born)?;
         births.dedup();
         for twin in births.into_iter().map(|born| Body { born, ..*body }) {
-            if self.copies(&twin)?.iter().all(|copy| copy.state != CopyState::Held)
+            if self
+                .copies(&twin)?
+                .iter()
+                .all(|copy| copy.state != CopyState::Held || !present.contains(&copy.volume))
                 && (!self.paths_of(&twin)?.is_empty() || self.history_keeps(&twin)?)
             {
                 return Ok(true);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use covey_drive::{DriveError, KnownVolume, SharedDrive};
+use covey_drive::{Drive, DriveError, KnownVolume, SharedDrive};
 use covey_index::Freshness;
 use covey_membership::{Liveness, Member};
 use covey_model::NodeId;
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::worker::Worker;
 
 /// The leader's nightly work. It also runs on taking the lead, as a leader may never last a day.
-pub(crate) async fn expire_nightly(drive: SharedDrive) {
+pub(crate) async fn expire_nightly(drives: Drive, drive: SharedDrive) {
     let (mut leader, mut freshness) = (drive.leadership().watch(), drive.sync().freshness());
     loop {
         if leader.wait_for(|it| it.as_ref() == Some(drive.membership().id())).await.is_err()
@@ -22,7 +22,7 @@ pub(crate) async fn expire_nightly(drive: SharedDrive) {
         {
             return;
         }
-        if let Err(error) = drive.expire_history().await {
+        if let Err(error) = drives.expire_shared_history().await {
             tracing::warn!(%error, "cannot expire old history");
         }
         tokio::time::sleep(drive.timing().nightly).await;
@@ -80,15 +80,15 @@ async fn purge_volume(drive: &SharedDrive, volume: &Arc<Volume>) -> Result<Vec<N
     volume.flush().await?;
     let mut after = None;
     loop {
-        let lister = volume.clone();
-        let bodies = tokio::task::spawn_blocking(move || lister.expired(after)).await??;
+        let (lister, present) = (volume.clone(), drive.present_volumes());
+        let bodies = tokio::task::spawn_blocking(move || lister.expired(after, &present)).await??;
         let Some(last) = bodies.last() else { return Ok(Vec::new()) };
         after = Some(*last);
         let absent = barrier(drive).await;
         if !absent.is_empty() {
             return Ok(absent);
         }
-        volume.purge(bodies).await?;
+        volume.purge(bodies, drive.present_volumes()).await?;
     }
 }
 

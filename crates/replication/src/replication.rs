@@ -44,8 +44,8 @@ impl Replication {
         let ((awaited, purge_awaits), mut tasks) = (watch::channel(Vec::new()), JoinSet::new());
         tasks.spawn(planner::whenever_leading(worker.clone(), desk.clone()));
         tasks.spawn(survey_each_heartbeat(worker.clone()));
-        tasks.spawn(evacuation::retire_when_empty(drive, worker.clone()));
-        tasks.spawn(housekeeping::expire_nightly(shared));
+        tasks.spawn(evacuation::retire_when_empty(drive.clone(), worker.clone()));
+        tasks.spawn(housekeeping::expire_nightly(drive, shared));
         tasks.spawn(housekeeping::purge_when_due(worker.clone(), awaited));
         let (audit, evacuations) = Default::default();
         Some(Self(Arc::new(Inner {

@@ -299,7 +299,8 @@ impl World {
             change(&process.index, move |txn| txn.age_history(elapsed));
             if self.leads(at) {
                 note!(self, at, "expires history");
-                self.expire(at, RETENTION, |txn| txn.expire_history(RETENTION, 1000).map(drop));
+                let all: Vec<_> = self.nodes.iter().map(|node| node.volume).collect();
+                self.expire(at, RETENTION, move |txn| txn.expire_history(RETENTION, 1000, &all).map(drop));
             }
         }
         Some(())
@@ -310,7 +311,7 @@ impl World {
         &mut self,
         at: usize,
         age: Duration,
-        expire: fn(&mut Txn<'_>) -> Result<(), IndexError>,
+        expire: impl FnOnce(&mut Txn<'_>) -> Result<(), IndexError> + Send + 'static,
     ) -> Option<()> {
         let expired = change(&self.index(at)?, move |txn| {
             let mut kept = txn.kept_after(i64::MIN, 1000)?;
@@ -326,11 +327,15 @@ impl World {
         Some(())
     }
 
+    fn present_volumes(&self) -> Vec<VolumeId> {
+        self.nodes.iter().filter(|node| !node.computer.hardware().missing).map(|node| node.volume).collect()
+    }
+
     pub(crate) fn begin_purge(&mut self, at: usize) -> Option<()> {
-        let since = self.now;
+        let (since, present) = (self.now, self.present_volumes());
         let process = self.process(at).filter(|it| it.current && it.index.committed().head.expiries > 0)?;
         at_once(process.volume.flush()).ok()?;
-        let bodies = process.volume.expired(None).ok().filter(|bodies| !bodies.is_empty())?;
+        let bodies = process.volume.expired(None, &present).ok().filter(|bodies| !bodies.is_empty())?;
         process.jobs.push(Job::Purge { bodies, phase: Barrier::Tell, since });
         note!(self, at, "lists what has expired");
         Some(())
@@ -348,7 +353,7 @@ impl World {
                 note!(self, at, "purges");
                 self.count("purges");
                 self.oracle.relies_on_what_was_true_at(since);
-                return at_once(self.volume(at)?.purge(bodies)).ok();
+                return at_once(self.volume(at)?.purge(bodies, self.present_volumes().into())).ok();
             }
         }?;
         note!(self, at, "passes a half of the barrier");

@@ -4,8 +4,10 @@
 //! other holders check theirs afresh. Of any set of copies that leave at once, whichever marked itself
 //! last needs vouchers from outside the set, so the last good copy always stays, whoever asked for what.
 
+use std::sync::Arc;
+
 use covey_index::{CopyState, IndexError};
-use covey_model::{Body, Digest};
+use covey_model::{Body, Digest, VolumeId};
 
 use crate::disk::{self, DAMAGED, Disk, HISTORY};
 use crate::error::About;
@@ -82,15 +84,18 @@ impl Volume {
         Ok(stays()?)
     }
 
-    /// The next parked bodies that only tombstones name; none at the end. This blocks.
-    pub fn expired(&self, after: Option<Body>) -> Result<Vec<Body>, VolumeError> {
+    /// The next parked bodies that only tombstones name; none at the end. One stays while a file with the
+    /// same bytes has no copy on a `present` volume. This blocks.
+    pub fn expired(&self, after: Option<Body>, present: &[VolumeId]) -> Result<Vec<Body>, VolumeError> {
         let (mut disk, mut expired) = (self.shared.disk()?, Vec::new());
         let damaged = parked_in(&mut disk, &disk::own(DAMAGED))?;
         for lead in after.map_or(0, |body| usize::from(body.content.sha256.0[0]) + 1)..256 {
             let mut parked = parked_in(&mut disk, &disk::own(HISTORY).join(format!("{lead:02x}")))?;
             parked.extend(damaged.iter().filter(|(sha256, _)| usize::from(sha256.0[0]) == lead));
             for (sha256, born) in parked {
-                expired.extend(self.shared.index.read_blocking(|view| view.expired_body(sha256, born))?);
+                expired.extend(
+                    self.shared.index.read_blocking(|view| view.expired_body(sha256, born, present))?,
+                );
             }
             if expired.len() >= PAGE {
                 break;
@@ -101,9 +106,9 @@ impl Volume {
 
     /// Destroys those of `bodies` that are parked and still expired. The caller has made sure that no
     /// other node can still have a use for them.
-    pub async fn purge(&self, bodies: Vec<Body>) -> Result<(), VolumeError> {
+    pub async fn purge(&self, bodies: Vec<Body>, present: Arc<[VolumeId]>) -> Result<(), VolumeError> {
         for body in bodies {
-            self.shared.send(Request::Purge(body)).await?;
+            self.shared.send(Request::Purge(body, present.clone())).await?;
         }
         self.flush().await
     }
@@ -138,8 +143,8 @@ impl Pass<'_> {
         self.destroy_parked(body)
     }
 
-    pub(crate) fn purge(&mut self, body: Body) -> Result<(), VolumeError> {
-        if self.view.expired_body(body.content.sha256, body.born)? != Some(body) {
+    pub(crate) fn purge(&mut self, body: Body, present: &[VolumeId]) -> Result<(), VolumeError> {
+        if self.view.expired_body(body.content.sha256, body.born, present)? != Some(body) {
             return Ok(());
         }
         self.notes.purged.push(body);

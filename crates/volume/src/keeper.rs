@@ -1,8 +1,10 @@
 //! The one thread that moves files on a volume. It follows the index's feed and serves requests, in
 //! passes, and leaves all that is slow to the scanner. It ends when it is told to stop.
 
+use std::sync::Arc;
+
 use covey_index::View;
-use covey_model::{Body, DrivePath};
+use covey_model::{Body, DrivePath, VolumeId};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::File;
@@ -30,8 +32,8 @@ pub(crate) enum Request {
     SetAside(Body, Seen),
     /// Destroy the copy of this body, if it is leaving.
     Drop(Body),
-    /// Destroy the parked copy of this body, if it has expired.
-    Purge(Body),
+    /// Destroy the parked copy of this body, if it has expired, given the volumes that are present.
+    Purge(Body, Arc<[VolumeId]>),
     /// Answer once all earlier requests are committed.
     Flush(oneshot::Sender<()>),
     /// Look at the feed, or notice that the volume is stopping.
@@ -123,7 +125,7 @@ impl Keeper {
                 Request::Open(body, answer) => _ = answer.send(pass.open(&body)),
                 Request::SetAside(body, seen) => pass.set_aside(body, seen)?,
                 Request::Drop(body) => pass.drop_leaving(body)?,
-                Request::Purge(body) => pass.purge(body)?,
+                Request::Purge(body, present) => pass.purge(body, &present)?,
                 Request::Flush(answer) => flushes.push(answer),
                 Request::Wake => {}
             }

@@ -50,7 +50,7 @@ async fn bad_requests_change_no_history() {
     assert_eq!(node.get(&format!("/a&version={}", text(version))).await, "first");
     let forever = json!({ "seconds": u64::MAX });
     assert_eq!(node.v1("PUT /trash/retention").json(forever.clone()).ok().await, forever);
-    assert_eq!(node.drive.shared().unwrap().expire_history().await.unwrap(), 0);
+    assert_eq!(node.drive.expire_shared_history().await.unwrap(), 0);
     assert_eq!(node.v1("GET /conflicts").ok().await["entries"], json!([]));
 }
 

@@ -201,6 +201,85 @@ fn a_replaced_disk_is_refilled_at_once() {
     assert_eq!(a.status().volumes.len(), 2);
 }
 
+/// Stops the node, and starts it with a blank disk in place of its volume.
+fn replace_disk(node: &mut Node) {
+    let old = volume_of(node);
+    node.stop();
+    fs::remove_dir_all(node.volume()).unwrap();
+    fs::create_dir(node.volume()).unwrap();
+    node.start();
+    admin(node, &format!("volume replace {old}"));
+}
+
+/// Whether the node's first volume has a version with these bytes, staged or parked.
+fn keeps(node: &Node, bytes: &[u8]) -> bool {
+    let mut kept =
+        ["history", "staging"].into_iter().flat_map(|it| tree(node.volume().join(".covey").join(it)));
+    kept.any(|(_, (digest, _))| digest == covey_model::Digest::of(bytes))
+}
+
+#[test]
+fn the_trash_is_mended_and_outlasts_both_disks() {
+    let [mut a, mut b] = cluster();
+    a.put("/deleted", "still wanted");
+    until_safe(&[&a, &b]);
+    a.dav("DELETE", "/deleted").send().ok();
+    until("both have parked it", || (parked(&a), parked(&b)) == (1, 1));
+    let history = b.volume().join(".covey/history");
+    write(history.join(tree(&history).into_keys().next().unwrap()), "quite rotten");
+    _ = b.cli(&["verify"]);
+    until("it is mended", || keeps(&b, b"still wanted"));
+    until_safe(&[&a, &b]);
+
+    for node in [&mut a, &mut b] {
+        replace_disk(node);
+        until("the new disk has the trash", || keeps(node, b"still wanted"));
+    }
+    admin(&a, "trash restore /deleted");
+    assert_eq!(a.get("/deleted").unwrap(), b"still wanted");
+}
+
+#[test]
+fn a_file_on_a_dead_disk_is_refilled_from_equal_bytes_in_the_trash() {
+    let [a, mut b] = cluster();
+    admin(&a, "policy set / --copies 1");
+    a.put("/deleted", "the same bytes");
+    a.dav("DELETE", "/deleted").send().ok();
+    b.put("/live", "the same bytes");
+    until("a knows of the file", || a.get("/live").is_some());
+    replace_disk(&mut b);
+    until("it is a plain file again", || !holders(&[&a, &b], "live").is_empty());
+}
+
+#[test]
+fn one_machines_mirrored_disks_are_trimmed_only_on_request() {
+    let mut a = Node::new("a");
+    a.volumes.push(a.path("second"));
+    for file in a.volumes.iter().flat_map(|volume| ["kept", "single"].map(|name| volume.join(name))) {
+        write(&file, file.file_name().unwrap().as_encoded_bytes());
+        crate::harness::set_date(&file, 1_000_000_000);
+    }
+    a.start();
+    admin(&a, "volume rescan");
+    admin(&a, "policy set /single --copies 1");
+    let copies = |name| a.volumes.iter().filter(|volume| volume.join(name).exists()).count();
+    until("one is trimmed", || copies("single") == 1 && get(&a, "repl/status")["overReplicated"] == 0);
+    assert_eq!(copies("kept"), 2);
+}
+
+#[test]
+fn a_removed_volume_stays_out_until_it_is_added() {
+    let mut a = Node::new("a").started();
+    admin(&a, &format!("volume remove {}", volume_of(&a)));
+    fs::remove_dir_all(a.volume()).unwrap();
+    fs::create_dir(a.volume()).unwrap();
+    a.restart();
+    assert!(a.status().volumes.is_empty() && !a.volume().join(".covey").exists());
+    a.cli(&["volume", "add", a.volume().to_str().unwrap()]).ok();
+    a.restart();
+    assert_eq!(a.status().volumes.len(), 1);
+}
+
 #[test]
 fn the_cap_holds_for_what_a_node_receives_and_sends() {
     const CAP: f64 = (1 << 20) as f64;

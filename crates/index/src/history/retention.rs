@@ -8,10 +8,11 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use covey_model::VolumeId;
 use rusqlite::params;
 
 use crate::row::Kind;
-use crate::{CopyState, Fate, Former, IndexError, Policies, Policy, Txn};
+use crate::{Copy, CopyState, Fate, Former, IndexError, Policies, Policy, Txn};
 
 /// The date of a row that has arrived since the last step. No count ever reaches it.
 pub(crate) const UNDATED: i64 = i64::MAX;
@@ -51,8 +52,14 @@ impl Txn<'_> {
     }
 
     /// Turns up to `limit` rows that this node has had for `keep` into tombstones, and says how many were
-    /// due. A version that is better kept than the one that replaced it starts its time again.
-    pub fn expire_history(&mut self, keep: Duration, limit: u32) -> Result<u32, IndexError> {
+    /// due. A version that is better kept than the one that replaced it starts its time again; only copies
+    /// on the volumes `on_record` count for that.
+    pub fn expire_history(
+        &mut self,
+        keep: Duration,
+        limit: u32,
+        on_record: &[VolumeId],
+    ) -> Result<u32, IndexError> {
         let (sql, mut due) = ("SELECT key, state FROM rows WHERE kept_since <= ?1 LIMIT +?2", Vec::new());
         self.visit(sql, params![cutoff(self.head.running_millis, keep), limit], |former| {
             due.push(former);
@@ -60,7 +67,7 @@ impl Txn<'_> {
         })?;
         let policies = self.policies()?;
         for former in &due {
-            if self.successor_is_short(former, &policies)? {
+            if self.successor_is_short(former, &policies, on_record)? {
                 let sql = "UPDATE rows SET kept_since = ?1 WHERE kind = ?2 AND key = ?3";
                 self.db().prepare_cached(sql)?.execute(params![UNDATED, Kind::PAST.0, former.key()])?;
             } else {
@@ -71,15 +78,19 @@ impl Txn<'_> {
     }
 
     /// Whether the file now at the path has fewer copies than both `former` and its policy.
-    fn successor_is_short(&self, former: &Former, policies: &Policies) -> Result<bool, IndexError> {
+    fn successor_is_short(
+        &self,
+        former: &Former,
+        policies: &Policies,
+        on_record: &[VolumeId],
+    ) -> Result<bool, IndexError> {
         let (Fate::Replaced, Some(old), Some(new)) =
             (former.past.fate, former.past.version.body, self.slot(&former.path)?.body())
         else {
             return Ok(false);
         };
-        let held = |body| {
-            Ok::<_, IndexError>(self.copies(body)?.iter().filter(|it| it.state == CopyState::Held).count())
-        };
+        let counts = |it: &&Copy| it.state == CopyState::Held && on_record.contains(&it.volume);
+        let held = |body| Ok::<_, IndexError>(self.copies(body)?.iter().filter(counts).count());
         let policy = policies.nearest(&former.path).unwrap_or(Policy::default_for(usize::MAX));
         Ok(held(&new)? < held(&old)?.min(policy.copies.into()))
     }

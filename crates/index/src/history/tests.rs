@@ -16,6 +16,10 @@ fn path(text: &str) -> DrivePath {
     text.parse().unwrap()
 }
 
+fn volume(number: u8) -> VolumeId {
+    VolumeId::from_bytes([number; 16])
+}
+
 fn paths(formers: Vec<Former>) -> Vec<String> {
     formers.iter().map(|former| former.path.to_string()).collect()
 }
@@ -51,9 +55,12 @@ impl Node {
         self.change(|txn| txn.apply(&changes));
     }
 
-    /// The nightly work, with 30 days' retention.
+    /// The nightly work, with 30 days' retention. Volumes 1 to 3 are on record.
     fn night(&mut self, elapsed: Duration) -> u32 {
-        self.change(|txn| txn.age_history(elapsed).and_then(|_| txn.expire_history(30 * DAY, 100)))
+        let on_record = [1, 2, 3].map(volume);
+        self.change(|txn| {
+            txn.age_history(elapsed).and_then(|_| txn.expire_history(30 * DAY, 100, &on_record))
+        })
     }
 
     fn trash(&self, folder: &str) -> Vec<String> {
@@ -99,8 +106,29 @@ fn a_version_stays_until_the_next_has_its_copies() {
     node.put("/a");
     hold(&mut node, 1);
     assert_eq!(kept_after_a_month(&mut node), 1);
+    hold(&mut node, 9);
+    assert_eq!(kept_after_a_month(&mut node), 1, "a volume that was removed holds nothing");
     hold(&mut node, 2);
     assert_eq!(kept_after_a_month(&mut node), 0);
+}
+
+#[test]
+fn expired_bytes_stay_while_their_twin_is_only_on_a_dead_disk() {
+    let mut node = Node::new(1, TODAY);
+    let [expired, live] = [("/expired", 1), ("/live", 2)].map(|(at, number)| {
+        node.put(at);
+        let body = node.0.view().slot(&path(at)).unwrap().body().unwrap();
+        node.change(|txn| txn.set_copy(&body, volume(number), CopyState::Held));
+        body
+    });
+    node.change(|txn| txn.remove(&path("/expired"), Fate::Deleted));
+    assert_eq!((0..32).map(|_| node.night(DAY)).sum::<u32>(), 1);
+    let may_go = |node: &Node, present: &[VolumeId]| {
+        node.0.view().expired_body(expired.content.sha256, expired.born, present).unwrap().is_some()
+    };
+    assert!(may_go(&node, &[1, 2].map(volume)) && !may_go(&node, &[volume(1)]));
+    node.change(|txn| txn.set_copy(&live, volume(1), CopyState::Held));
+    assert!(may_go(&node, &[volume(1)]));
 }
 
 #[test]
