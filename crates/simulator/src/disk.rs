@@ -18,15 +18,13 @@ pub(crate) const ROOT: Number = 0;
 pub(crate) struct Data {
     pub(crate) bytes: Vec<u8>,
     pub(crate) digest: Digest,
-    /// The digest that the bytes had before they rotted.
-    pub(crate) meant: Digest,
     pub(crate) modified: Time,
 }
 
 impl Data {
     pub(crate) fn new(bytes: Vec<u8>, modified: Time) -> Self {
         let digest = Digest::of(&bytes);
-        Self { bytes, digest, meant: digest, modified }
+        Self { bytes, digest, modified }
     }
 }
 
@@ -58,7 +56,6 @@ pub(crate) struct Listed {
     pub(crate) path: String,
     pub(crate) number: Number,
     pub(crate) digest: Digest,
-    pub(crate) meant: Digest,
     pub(crate) modified: Time,
 }
 
@@ -227,8 +224,8 @@ impl Disk {
                 match self.data(number) {
                     None => folders.push((path(), number)),
                     Some(_) if name.ends_with(".part") || parent.ends_with(RESERVED_NAME) => {}
-                    Some(&Data { digest, meant, modified, .. }) => {
-                        files.push(Listed { path: path(), number, digest, meant, modified })
+                    Some(&Data { digest, modified, .. }) => {
+                        files.push(Listed { path: path(), number, digest, modified })
                     }
                 }
             }

@@ -123,6 +123,7 @@ struct Watch {
     inherited: Vec<(String, Digest)>,
     /// Whether the ledger may have fallen behind the disk.
     interrupted: bool,
+    restored: bool,
 }
 
 #[derive(Default)]
@@ -132,7 +133,8 @@ pub(crate) struct Oracle {
     records: BTreeMap<Key, Record>,
     /// New bytes that were written by hand, and that the drive has yet to take in.
     unadopted: BTreeSet<Digest>,
-    rotten: BTreeSet<Digest>,
+    /// What rot has made, and of what.
+    rotten: BTreeMap<Digest, Digest>,
     /// When a fault or a person last destroyed a copy of each content.
     harmed: BTreeMap<Digest, Duration>,
     last_restore: Option<Duration>,

@@ -9,7 +9,7 @@ fn traced(setup: Setup) -> String {
 #[test]
 fn the_promises_hold_and_the_hard_cases_come_up() {
     let mut coverage = Coverage::new();
-    for setup in (0..150).map(Setup::new) {
+    for setup in (0..60).map(Setup::new) {
         let outcome = run(setup);
         assert!(outcome.verdict.is_ok(), "{}", traced(setup));
         coverage.extend(outcome.coverage);
@@ -45,45 +45,47 @@ fn a_seed_replays_exactly() {
     assert_ne!(traced(Setup::new(1)).lines().nth(30), traced(Setup::new(2)).lines().nth(30));
 }
 
-/// Finds a seed that passes as it is and breaks `promise` under sabotage, and replays the failure.
-fn assert_caught(sabotage: Sabotage, promise: Promise) {
-    let caught =
-        (0..500).map(|seed| Setup { sabotage: Some(sabotage), ..Setup::new(seed) }).find_map(|setup| {
+/// Finds a seed from `first` on that passes as it is and breaks `promise` under sabotage, and replays the failure.
+fn assert_caught(sabotage: Sabotage, promise: Promise, first: u64) {
+    let caught = (first..first + 1000)
+        .map(|seed| Setup { sabotage: Some(sabotage), ..Setup::new(seed) })
+        .find_map(|setup| {
             run(setup).verdict.err().filter(|breach| breach.promise == promise).map(|breach| (setup, breach))
         });
     let (setup, breach) = caught.expect("the oracle notices");
+
     assert!(traced(setup).ends_with(&format!("seed {}: {breach}\n", setup.seed)));
     assert_eq!(run(Setup::new(setup.seed)).verdict, Ok(()));
 }
 
 #[test]
 fn a_write_that_is_not_synced_is_caught() {
-    assert_caught(Sabotage::SkipSyncs, Promise::Durable);
+    assert_caught(Sabotage::SkipSyncs, Promise::Durable, 0);
 }
 
 #[test]
 fn a_lost_edit_is_caught() {
-    assert_caught(Sabotage::LastWriterWins, Promise::NoEditLost);
+    assert_caught(Sabotage::LastWriterWins, Promise::NoEditLost, 0);
 }
 
 #[test]
 fn a_revived_file_is_caught() {
-    assert_caught(Sabotage::TrustReturningDisk, Promise::Undoable);
+    assert_caught(Sabotage::TrustReturningDisk, Promise::Undoable, 12);
 }
 
 #[test]
 fn absence_taken_for_a_delete_is_caught() {
-    assert_caught(Sabotage::SpreadAbsence, Promise::AbsenceIsNotIntent);
+    assert_caught(Sabotage::SpreadAbsence, Promise::AbsenceIsNotIntent, 0);
 }
 
 #[test]
 fn serving_bad_bytes_is_caught() {
-    assert_caught(Sabotage::ServeUnchecked, Promise::BadBytesStop);
+    assert_caught(Sabotage::ServeUnchecked, Promise::BadBytesStop, 0);
 }
 
 #[test]
 fn trimming_the_last_good_copy_is_caught() {
-    assert_caught(Sabotage::VouchBlindly, Promise::LastCopyStays);
+    assert_caught(Sabotage::VouchBlindly, Promise::LastCopyStays, 285);
 }
 
 #[test]

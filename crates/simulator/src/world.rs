@@ -114,6 +114,8 @@ pub(crate) use note;
 pub(crate) struct World {
     pub(crate) dice: Dice,
     pub(crate) sabotage: Option<Sabotage>,
+    /// Whether this is a small cluster in which nearly everything goes wrong, and for longer.
+    stormy: bool,
     /// The true time since the start, which is also every node's monotonic clock.
     pub(crate) now: Duration,
     pub(crate) nodes: Vec<Node>,
@@ -144,8 +146,11 @@ impl World {
     fn new(Setup { seed, trace, sabotage }: Setup) -> Self {
         let mut dice = Dice::new(seed);
         let size = dice.choose([2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 4, 5, 6, 7]);
+        let stormy = seed % 4 == 1;
+        let size = if stormy { size.min(3) } else { size };
         let mut world = Self {
             sabotage,
+            stormy,
             now: Duration::ZERO,
             nodes: (0..size).map(Node::new).collect(),
             network: Vec::new(),
@@ -175,10 +180,11 @@ impl World {
         }
         let mut events = Vec::new();
         for &(event, weight, (some, of)) in EVENTS {
-            events.extend(std::iter::repeat_n(event, if self.dice.below(of) < some { weight } else { 0 }));
+            let included = self.dice.below(of) < some || (self.stormy && !self.dice.one_in(3));
+            events.extend(std::iter::repeat_n(event, if included { weight } else { 0 }));
         }
         let pace = self.dice.choose([2, 4, 8]) * self.nodes.len();
-        for turn in 0..20 + self.dice.below(25) {
+        for turn in 0..20 + self.dice.below(25) + if self.stormy { 30 } else { 0 } {
             let (event, at) = (events[self.dice.below(events.len())], self.dice.below(self.nodes.len()));
             let event = if turn < 2 { World::write } else { event };
             let pause = Duration::from_millis(200 + self.dice.below(4000) as u64);

@@ -33,16 +33,19 @@ impl Oracle {
         self.all_files().any(|file| file.digest == digest && is_named(file))
     }
 
-    /// Whether a good copy of `body` is left, or a plain file that can stand in for one.
+    /// Whether a good copy of `body` is left, or a plain file that can stand in for one. Only plain files
+    /// are taken in anew after a restore; a copy in history whose row went with the database stays unknown.
     pub(crate) fn can_be_found(&self, body: Body) -> bool {
-        self.all_files()
-            .any(|file| file.digest == body.content.sha256 && (file.is_plain() || names(file, body)))
+        self.nodes.iter().any(|watch| {
+            let mut good = watch.files.iter().filter(|file| file.digest == body.content.sha256);
+            good.any(|file| file.is_plain() || (names(file, body) && !watch.restored))
+        })
     }
 
     pub(crate) fn rotted(&mut self, at: usize, file: &Listed, rotten: Digest) {
         self.harmed.insert(file.digest, self.now);
         self.unadopted.remove(&file.digest);
-        self.rotten.insert(rotten);
+        self.rotten.entry(rotten).or_insert(file.digest);
         // Nobody can know what a file should have been that rots before it was ever read.
         let placed = &mut self.nodes[at].placed;
         if placed.contains(&(file.path.clone(), file.digest)) {

@@ -58,8 +58,10 @@ impl Oracle {
 
     pub(crate) fn placed_by_hand(&mut self, at: usize, path: &str, digest: Digest, modified: Time) {
         self.nodes[at].touched.push(modified);
-        // Old bytes may rightly be taken for a leftover of the version that had them.
-        if self.records.values().all(|record| record.body.content.sha256 != digest) {
+        // Old bytes may rightly be taken for a leftover of the version that had them, and rot for rot.
+        if !self.rotten.contains_key(&digest)
+            && self.records.values().all(|record| record.body.content.sha256 != digest)
+        {
             self.unadopted.insert(digest);
         }
         self.nodes[at].placed.push((path.to_owned(), digest));
@@ -73,7 +75,8 @@ impl Oracle {
     pub(crate) fn taken_by_hand(&mut self, at: usize, file: &Listed) {
         self.unadopted.remove(&file.digest);
         self.harmed.insert(file.digest, self.now);
-        self.nodes[at].taken.extend([file.digest, file.meant].map(|digest| (file.path.clone(), digest)));
+        let former = std::iter::successors(Some(file.digest), |digest| self.rotten.get(digest).copied());
+        self.nodes[at].taken.extend(former.map(|digest| (file.path.clone(), digest)));
     }
 
     pub(crate) fn expired(&mut self, path: &DrivePath, body: Body, age: Duration) {
@@ -98,7 +101,7 @@ impl Oracle {
         nodes[at].process.iter().for_each(|process| drop(read_changes(watch, &process.index)));
         let plain = watch.files.iter().filter(|file| file.is_plain());
         watch.inherited.extend(plain.map(|file| (file.path.clone(), file.digest)));
-        (watch.interrupted, self.last_restore) = (true, Some(self.now));
+        (watch.interrupted, watch.restored, self.last_restore) = (true, true, Some(self.now));
     }
 
     pub(super) fn observe_index(
@@ -183,13 +186,13 @@ impl Oracle {
                 let mut versions = self.records.iter().filter(|(key, _)| key.0.as_str() == place);
                 versions.any(|(_, it)| it.body.content.sha256 == digest && covers(&positions, it.made))
             };
-            if (watch.interrupted && self.rotten.contains(&digest))
+            if (watch.interrupted && self.rotten.contains_key(&digest))
                 || watch.inherited.iter().any(|(place, it)| *it == digest && !is_known(place))
             {
                 return Ok(Origin::Amnesia);
             }
         }
-        ensure!(!self.rotten.contains(&digest), Promise::BadBytesStop, "n{at} published rot at {path}");
+        ensure!(!self.rotten.contains_key(&digest), Promise::BadBytesStop, "n{at} published rot at {path}");
         Err(Breach::new(
             Promise::Undoable,
             format!("n{at} published {digest:.4} at {path}, which nobody wrote"),
