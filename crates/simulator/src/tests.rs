@@ -27,6 +27,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (1239, "a held body stayed in history instead of at its path"),
     (1076, "the last good copy lay unclaimed in staging"),
     (1534, "half a snapshot let a rescan revive a deleted file"),
+    (4857, "a copy set aside just before a crash counted as held"),
 ];
 
 #[test]

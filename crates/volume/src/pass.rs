@@ -414,9 +414,10 @@ impl<'a> Pass<'a> {
         for own in [disk::staged(&body), disk::parked(&body)] {
             if self.disk.look(&own)? == Found::File(hashed) {
                 self.disk.rename_over(&own, &disk::damaged(&body))?;
-                self.doubted.insert(body);
             }
         }
+        // Also if it was set aside before, as a crash may have come before the index was told.
+        self.doubted.insert(body);
         Ok(())
     }
 
