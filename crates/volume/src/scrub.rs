@@ -226,8 +226,9 @@ impl<'a> Scrub<'a> {
         let (file, at) = shared.locate(body)?;
         let mut sound = self.check_file(body, &file, at.clone())?;
         let lines = shared.index.read_blocking(|view| shared.ledger.lines_of(view, &body))?;
-        // A file that was renamed in two ways at once is on the disk twice.
-        for (path, _) in lines.iter().filter(|(path, _)| lines.len() > 1 && Some(path) != at.as_ref()) {
+        // A file that was renamed in two ways at once is on the disk twice, and so may one that is in history too.
+        let has_more = lines.len() > 1 || at.is_none();
+        for (path, _) in lines.iter().filter(|(path, _)| has_more && Some(path) != at.as_ref()) {
             let mut disk = shared.disk()?;
             let place = shared.place_of(&mut disk, path)?;
             sound &= self.check_file(body, &disk.open_file(&place)?, Some(path.clone()))?;
