@@ -29,6 +29,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (1534, "half a snapshot let a rescan revive a deleted file"),
     (4857, "a copy set aside just before a crash counted as held"),
     (4013, "the scrub passed over a plain file with a parked twin"),
+    (5513, "a second path of a parked body stayed empty"),
 ];
 
 #[test]
