@@ -178,10 +178,11 @@ pub(crate) fn judge(evidence: Evidence) -> Verdict {
         (Some(line), _, Some(body), _) if line.stat == stat || !live.contains(&line.body) => {
             Verdict::Copy(body)
         }
+        // Rot does not turn one file into another, even of the same size and date.
+        (_, _, _, Some((from, body))) => Verdict::Rename(from, body),
         (Some(line), ..) if line.stat == stat || line.damage == Some(content.sha256) => {
             Verdict::Rot(Line { stat, damage: Some(content.sha256), ..line })
         }
-        (_, _, _, Some((from, body))) => Verdict::Rename(from, body),
         (Some(line), ..) => Verdict::Edit(line),
         (None, _, Some(body), None) => Verdict::Copy(body),
         (None, None, None, None) => Verdict::New,
