@@ -28,6 +28,7 @@ mod remote;
 mod rename;
 mod replace;
 mod resumable;
+mod retired;
 mod rules;
 mod scope;
 mod shared;

@@ -185,9 +185,11 @@ impl Scope {
         change: impl FnOnce(&Self, &mut Txn<'_>) -> Result<T, DriveError> + Send + 'static,
     ) -> Result<T, DriveError> {
         let scope = self.clone();
-        self.namespace
-            .index
-            .write(move |txn| scope.namespace.check_open().and_then(|()| change(&scope, txn)))
-            .await
+        let change = move |txn: &mut Txn<'_>| {
+            scope.namespace.check_open()?;
+            scope.namespace.reserve.release_if_needed();
+            change(&scope, txn)
+        };
+        self.namespace.index.write(change).await
     }
 }
