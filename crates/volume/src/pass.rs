@@ -95,12 +95,7 @@ impl<'a> Pass<'a> {
             Err(error) => Some(Chore::Failed(error.to_string())),
         };
         let unchecked = chore == Some(Chore::Examine) || self.examined.contains(path);
-        if chore == self.ledger.chore(self.view, path)? {
-            self.notes.chores.remove(path);
-        } else {
-            self.notes.chores.insert(path.clone(), chore);
-        }
-        Ok(unchecked)
+        self.set_chore(path, chore).map(|()| unchecked)
     }
 
     fn take_steps(&mut self, slot: &Slot, mut news: News) -> Result<Option<Chore>, VolumeError> {
@@ -269,6 +264,7 @@ impl<'a> Pass<'a> {
             moved => moved?,
         }
         self.set_line(path, line.body, None);
+        self.revisit_paths_of(&line.body)?;
         self.prune_above(path, place)
     }
 
@@ -396,17 +392,29 @@ impl<'a> Pass<'a> {
             None => {}
         }
         // The ledger may be behind the disk. What is read is checked, so a guess does no harm.
-        let mut paths: BTreeSet<_> = self.view.paths_of(body)?.into_iter().collect();
-        paths.extend(self.lines_of(body)?.into_iter().map(|(path, _)| path));
         self.doubted.insert(*body);
-        for path in paths {
-            self.visit(&self.view.slot(&path)?, News::None)?;
-            let (place, found) = self.look(&path)?;
-            if matches!(found, Found::File(seen) if seen.stat.size == body.content.size) {
-                return Ok(Some((self.disk.open_file(&place)?, Some(path))));
+        let Some((path, place)) = self.strays(body)?.into_iter().next() else {
+            for (path, _) in self.lines_of(body)? {
+                self.visit(&self.view.slot(&path)?, News::None)?;
+            }
+            return Ok(None);
+        };
+        Ok(Some((self.disk.open_file(&place)?, Some(path))))
+    }
+
+    /// The files that the ledger does not account for and that may be `body`: those of its size at a path
+    /// that has or had it. After a crash, one of them is where the keeper had put it.
+    fn strays(&mut self, body: &Body) -> Result<Vec<(DrivePath, PathBuf)>, VolumeError> {
+        let mut strays = Vec::new();
+        for path in self.view.paths_of(body)?.into_iter().chain(self.view.former_paths_of(body)?) {
+            if let (place, Found::File(seen)) = self.look(&path)?
+                && seen.stat.size == body.content.size
+                && self.line(&path)?.is_none_or(|line| line.stat != seen.stat)
+            {
+                strays.push((path, place));
             }
         }
-        Ok(None)
+        Ok(strays)
     }
 
     /// Sets aside a file in staging or history that turned out to have other bytes than `body`.
@@ -428,9 +436,10 @@ impl<'a> Pass<'a> {
             // A line that is about to be judged says nothing yet; the verdict speaks for it.
             let mut lines = self.lines_of(&body)?;
             lines.retain(|(path, _)| !self.examined.contains(path));
-            let state = if lines.iter().any(|(_, line)| line.damage.is_none())
-                || matches!(self.source(&body)?, Some(Source::Own(_)))
-            {
+            let state = if lines.iter().any(|(_, line)| line.damage.is_none()) {
+                CopyState::Held
+            } else if matches!(self.source(&body)?, Some(Source::Own(_))) {
+                self.revisit_paths_of(&body)?;
                 CopyState::Held
             } else if !lines.is_empty() || self.has_rotten_copy(&body)? {
                 CopyState::Damaged
@@ -444,13 +453,46 @@ impl<'a> Pass<'a> {
         Ok(Notes { copies, ..self.notes })
     }
 
-    fn awaits_hashing(&self, body: &Body) -> Result<bool, VolumeError> {
+    /// Whether a file that has yet to be hashed may be `body`. If so, sees to it that the file is hashed
+    /// and the body's paths are then visited again.
+    fn awaits_hashing(&mut self, body: &Body) -> Result<bool, VolumeError> {
+        let mut strays = self.strays(body)?;
+        strays.retain(|(path, _)| !self.examined.contains(path));
+        let mut awaits = !strays.is_empty();
+        for (path, _) in strays {
+            self.set_chore(&path, Some(Chore::Examine))?;
+        }
         for path in self.view.paths_of(body)? {
-            let chore = self.notes.chores.get(&path).cloned();
-            if chore.map_or_else(|| self.ledger.chore(self.view, &path), Ok)? == Some(Chore::Examine) {
-                return Ok(true);
+            match self.chore(&path)? {
+                Some(Chore::Examine) => awaits = true,
+                None if awaits => self.set_chore(&path, Some(Chore::Revisit))?,
+                _ => {}
             }
         }
-        Ok(false)
+        Ok(awaits)
+    }
+
+    /// A body's paths may have been visited before it turned up, and no row need change to say so.
+    fn revisit_paths_of(&mut self, body: &Body) -> Result<(), VolumeError> {
+        for path in self.view.paths_of(body)? {
+            if self.chore(&path)?.is_none() {
+                self.set_chore(&path, Some(Chore::Revisit))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn chore(&self, path: &DrivePath) -> Result<Option<Chore>, VolumeError> {
+        Ok(self.notes.chores.get(path).cloned().map_or_else(|| self.ledger.chore(self.view, path), Ok)?)
+    }
+
+    /// Only a chore that is new is noted, as only that should wake the scanner.
+    fn set_chore(&mut self, path: &DrivePath, chore: Option<Chore>) -> Result<(), VolumeError> {
+        if chore == self.ledger.chore(self.view, path)? {
+            self.notes.chores.remove(path);
+        } else {
+            self.notes.chores.insert(path.clone(), chore);
+        }
+        Ok(())
     }
 }
