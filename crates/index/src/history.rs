@@ -80,7 +80,7 @@ impl Former {
     }
 }
 
-fn key(path: &DrivePath, dot: Dot) -> Vec<u8> {
+pub(crate) fn key(path: &DrivePath, dot: Dot) -> Vec<u8> {
     [path.as_str().as_bytes(), &[0], &dot.writer.0.to_be_bytes(), &dot.counter.to_be_bytes()].concat()
 }
 

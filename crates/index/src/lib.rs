@@ -7,6 +7,7 @@
 
 mod codec;
 mod copies;
+mod departed;
 mod edit;
 mod error;
 mod expiry;

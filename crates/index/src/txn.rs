@@ -96,13 +96,14 @@ impl Txn<'_> {
             (Some(path), State::Causal(theirs)) => {
                 let old = self.slot(&path)?;
                 let merged = old.causal.clone().merge(theirs);
+                self.note_departures(&old, &merged)?;
                 self.store_entry(old, merged)
             }
             (_, theirs) => self.merge_other(row.kind, &row.key, theirs),
         }
     }
 
-    fn stored(&self, kind: Kind, key: &[u8]) -> Result<Option<State>, IndexError> {
+    pub(crate) fn stored(&self, kind: Kind, key: &[u8]) -> Result<Option<State>, IndexError> {
         let sql = "SELECT state FROM rows WHERE kind = ?1 AND key = ?2";
         Ok(collect(self.db(), sql, params![kind.0, key], |row| decode(blob(row, 0)?).map(Some))?.pop())
     }

@@ -31,6 +31,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (4013, "the scrub passed over a plain file with a parked twin"),
     (5513, "a second path of a parked body stayed empty"),
     (3497, "a rename over a file of equal size and date passed for rot"),
+    (11123, "a removal without its tombstone let a scan revive a file"),
 ];
 
 #[test]

@@ -119,7 +119,7 @@ impl Finding {
             content,
             ledger: line,
             live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
-            past: past.and_then(|past| past.version.body),
+            past: past.and_then(|past| past.version.body).or(txn.departed(&path, content)?),
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
         });
         let body = match verdict {
