@@ -32,6 +32,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (5513, "a second path of a parked body stayed empty"),
     (3497, "a rename over a file of equal size and date passed for rot"),
     (11123, "a removal without its tombstone let a scan revive a file"),
+    (9149, "a second path stayed empty after a rename on the disk"),
 ];
 
 #[test]

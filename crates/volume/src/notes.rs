@@ -80,6 +80,13 @@ impl Notes {
                 *state = if line.damage.is_some() { CopyState::Damaged } else { CopyState::Held };
             }
             txn.resolve(&path)?;
+            // Another path that shows this body may have had nothing to copy it from until now.
+            for other in txn.paths_of(&line.body)? {
+                if ledger.line(**txn, &other)?.is_none() && ledger.chore(**txn, &other)?.is_none() {
+                    ledger.set_chore(txn, &other, Some(&Chore::Revisit))?;
+                    tally.new_chores = true;
+                }
+            }
             let in_step = txn
                 .slot(&path)?
                 .file()
