@@ -80,6 +80,13 @@ impl Notes {
                 *state = if line.damage.is_some() { CopyState::Damaged } else { CopyState::Held };
             }
             txn.resolve(&path)?;
+            // Another path that shows this body may have had nothing to copy it from until now.
+            for other in txn.paths_of(&line.body)? {
+                if ledger.line(**txn, &other)?.is_none() && ledger.chore(**txn, &other)?.is_none() {
+                    ledger.set_chore(txn, &other, Some(&Chore::Revisit))?;
+                    tally.new_chores = true;
+                }
+            }
             let in_step = txn
                 .slot(&path)?
                 .file()
@@ -119,7 +126,7 @@ impl Finding {
             content,
             ledger: line,
             live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
-            past: past.and_then(|past| past.version.body),
+            past: past.and_then(|past| past.version.body).or(txn.departed(&path, content)?),
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
         });
         let body = match verdict {
