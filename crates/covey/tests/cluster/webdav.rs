@@ -29,10 +29,11 @@ fn an_upload_is_staged_on_its_volume_and_a_broken_one_changes_nothing() {
     let staging = holder.volume().join(".covey/staging");
 
     for door in [&holder, &gateway] {
+        let before = bytes_below(&door.data);
         let mut upload = door.dav("PUT", "/film").header("Content-Length", 64 << 20).open().unwrap();
         upload.write_all(&noise(1, 32 << 20)).unwrap();
         until("the bytes are on the volume", || bytes_below(&staging) > 24 << 20);
-        assert!(bytes_below(&door.data) < 8 << 20, "the upload was spooled in the data folder");
+        assert!(bytes_below(&door.data) < before + (8 << 20), "the upload was spooled in the data folder");
         drop(upload);
 
         until("the part is gone", || bytes_below(&staging) == 0);
