@@ -76,8 +76,10 @@ impl Drive {
         write_copies: Option<u8>,
         sites: Option<u8>,
     ) -> Result<Policy, DriveError> {
-        self.cluster_as_admin(who)?.ready().await?;
-        let old = self.policy_for(folder);
+        let namespace = self.cluster_as_admin(who)?;
+        namespace.ready().await?;
+        // Not a lone node's default of one copy, which would then outlast the arrival of a second node.
+        let old = namespace.index.committed().policies.nearest(folder).unwrap_or(Policy::default_for(2));
         let copies = copies.unwrap_or(old.copies.max(write_copies.max(sites).unwrap_or(1)));
         let write_copies = write_copies.unwrap_or(old.write_copies.min(copies));
         if copies > MAX_COPIES || !(1..=copies).contains(&write_copies) {

@@ -379,3 +379,12 @@ fn weights_and_round_trips_reach_every_node() {
         status["weights"]["cpu"] == 0.9 && status["matrix"][a.id()][b.id()].is_number()
     });
 }
+
+#[test]
+fn a_policy_that_names_no_copies_does_not_pin_a_lone_nodes_one() {
+    let [a] = cluster();
+    admin(&a, "policy set / --write-copies 1");
+    a.put("/photo", "kept twice");
+    let b = Node::new("b").join(&a);
+    until("both have it", || holders(&[&a, &b], "photo") == "ab");
+}
