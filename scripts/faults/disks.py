@@ -60,6 +60,15 @@ class Ext4:
                     if error.errno != errno.ENOSPC:
                         raise
 
+    def leave_free(self, share: float) -> None:
+        """Takes or gives back blocks until this share of the disk is free."""
+        disk = os.statvfs(self.folder)
+        with self._filler.open("ab") as filler:
+            size = filler.tell() + int(disk.f_bavail - share * disk.f_blocks) * disk.f_frsize
+            filler.truncate(size)
+            os.posix_fallocate(filler.fileno(), 0, size)
+        run("sync", "--file-system", self.folder)
+
     def make_room(self) -> None:
         self._filler.unlink()
         # Freed blocks cannot be used until the journal commits.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use covey_index::{Freshness, Index, Leadership, Policy, Synchronizer};
 use covey_membership::{Membership, VolumeHealth};
-use covey_model::{DrivePath, Timing, VolumeId};
+use covey_model::{DrivePath, Time, Timing, VolumeId};
 use covey_volume::{Status, Volume};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
@@ -196,6 +196,14 @@ impl Namespace {
         }
     }
 
+    /// Lets the disks sleep outside the node's daily window.
+    fn keep_to_window(&self) {
+        if let Some(peers) = &self.peers {
+            let is_open = self.rules(peers.membership.id()).allows_copies(Time::now());
+            self.volumes.read().iter().for_each(|volume| volume.hold_routine(!is_open));
+        }
+    }
+
     /// Passes news between the volumes and the rest of the node, until it is cancelled.
     pub(crate) async fn tend_volumes(self: Arc<Self>) {
         let mut commits = self.index.watch();
@@ -230,6 +238,7 @@ impl Namespace {
                 Ok(()) = freshness.changed() => {}
             }
             self.tell_health();
+            self.keep_to_window();
             if *freshness.borrow() == Freshness::Current {
                 for error in self.volumes().iter().filter_map(|volume| volume.start_scanning().err()) {
                     tracing::error!(%error, "cannot scan a volume");

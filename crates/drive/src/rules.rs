@@ -49,7 +49,7 @@ pub struct NodeRules {
     pub grace: Option<Duration>,
     /// The bytes a second that it sends for background copies, and again that it receives.
     pub bandwidth: Option<u64>,
-    /// When it takes part in background copies.
+    /// When it takes part in background copies, and rescans and scrubs its volumes.
     pub window: Option<DailyWindow>,
 }
 

@@ -33,6 +33,8 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (3497, "a rename over a file of equal size and date passed for rot"),
     (11123, "a removal without its tombstone let a scan revive a file"),
     (9149, "a second path stayed empty after a rename on the disk"),
+    (20133, "a file that rotted beside a sound twin waited for a repair from elsewhere"),
+    (22934, "a look-alike at the path of a vanished file was never hashed"),
 ];
 
 #[test]

@@ -34,6 +34,10 @@ impl Shared {
         Ok(news.is_some())
     }
 
+    pub(crate) fn has_file(&self, disk: &mut Disk, path: &DrivePath) -> bool {
+        matches!(self.place_of(disk, path).and_then(|place| disk.look(&place)), Ok(Found::File(_)))
+    }
+
     fn is_being_written(&self, place: &Path, seen: Seen) -> bool {
         let (modified, timing) = (seen.stat.modified, &self.timing);
         // Setting a date sounds like a write that is never closed, but leaves the two times apart.

@@ -91,7 +91,8 @@ impl Notes {
                 .slot(&path)?
                 .file()
                 .is_some_and(|it| (it.body, it.modified) == (Some(line.body), line.dated));
-            if !in_step {
+            // A rotten file may have a sound twin here to be mended from, and then no row changes.
+            if !in_step || line.damage.is_some() {
                 ledger.set_chore(txn, &path, Some(&Chore::Revisit))?;
                 tally.new_chores = true;
             }

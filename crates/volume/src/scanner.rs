@@ -38,7 +38,9 @@ pub(crate) struct Scanner {
     orders: Receiver<Order>,
     /// Callers who wait for the next rescan.
     waiting: Vec<oneshot::Sender<ScanReport>>,
-    rescan_at: Instant,
+    /// When a rescan is needed for a reason, and when one is due as a matter of routine.
+    rescan_at: Option<Instant>,
+    routine_at: Instant,
     chores_at: Option<Instant>,
     changes_at: Option<Instant>,
     watch: Option<Watch>,
@@ -53,15 +55,20 @@ fn is_due(at: Option<Instant>) -> bool {
 impl Scanner {
     pub(crate) fn new(shared: Arc<Shared>, orders: Receiver<Order>) -> Self {
         let (waiting, chores_at, changes_at, watch, sees_all) = Default::default();
-        Self { shared, orders, waiting, rescan_at: Instant::now(), chores_at, changes_at, watch, sees_all }
+        let (rescan_at, routine_at) = (Some(Instant::now()), Instant::now());
+        Self { shared, orders, waiting, rescan_at, routine_at, chores_at, changes_at, watch, sees_all }
     }
 
     pub(crate) fn run(mut self) {
         while !self.shared.is_stopping() {
-            if is_due(Some(self.rescan_at)) {
+            if is_due(Some(self.routine_at)) && self.shared.routine_held.load(Ordering::Relaxed) {
+                self.routine_at = Instant::now() + self.shared.timing.volume_refresh;
+            }
+            if is_due(self.rescan_at) || is_due(Some(self.routine_at)) {
                 self.rescan();
             }
-            let due = self.chores_at.into_iter().chain(self.changes_at).fold(self.rescan_at, Instant::min);
+            let times = [self.rescan_at, self.chores_at, self.changes_at];
+            let due = times.into_iter().flatten().fold(self.routine_at, Instant::min);
             let order = match self.orders.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 order => order.ok(),
@@ -96,7 +103,8 @@ impl Scanner {
     }
 
     fn rescan_within(&mut self, span: Duration) {
-        self.rescan_at = self.rescan_at.min(Instant::now() + span);
+        let latest = Instant::now() + span;
+        self.rescan_at = Some(self.rescan_at.map_or(latest, |at| at.min(latest)));
     }
 
     fn take_orders(&mut self, mut order: Option<Order>) -> Result<(), VolumeError> {
@@ -134,7 +142,7 @@ impl Scanner {
 
     pub(crate) fn rescan(&mut self) {
         let waiting = std::mem::take(&mut self.waiting);
-        self.rescan_at = Instant::now() + self.shared.timing.rescan;
+        (self.rescan_at, self.routine_at) = (None, Instant::now() + self.shared.timing.rescan);
         self.shared.report(|report| {
             *report = ScanReport { running: true, time: self.shared.now(), ..ScanReport::default() }
         });
@@ -288,11 +296,9 @@ impl Scanner {
     /// Tells the keeper of the files at or below `top` that are not where the ledger has them.
     fn mark_vanished(&self, disk: &mut Disk, top: &DrivePath) -> Result<(), VolumeError> {
         let (shared, mut after) = (&self.shared, None);
-        let mut mark =
-            |path: &DrivePath| match shared.place_of(disk, path).and_then(|place| disk.look(&place)) {
-                Ok(Found::File(_)) => Ok(()),
-                _ => shared.visit(path.clone(), News::None),
-            };
+        let mut mark = |path: &DrivePath| {
+            if shared.has_file(disk, path) { Ok(()) } else { shared.visit(path.clone(), News::None) }
+        };
         shared.line(top)?.map_or(Ok(()), |_| mark(top))?;
         loop {
             shared.check_running()?;
@@ -319,6 +325,10 @@ impl Scanner {
                     shared.visit(path, News::None)?;
                 }
                 Chore::Revisit | Chore::Failed(_) => shared.visit(path, News::None)?,
+                // What has come in its place may only look the same.
+                Chore::Vanished { .. } if shared.has_file(disk, &path) => {
+                    restless |= !shared.examine(disk, path)?
+                }
                 Chore::Vanished { .. } => vanished = true,
             }
             Ok(())

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -40,19 +41,27 @@ pub(crate) struct Demand(pub(crate) u64, pub(crate) oneshot::Sender<Result<Verif
 /// Runs until the volume stops; an empty demand makes it notice that.
 pub(crate) fn run(shared: &Arc<Shared>, demands: &Receiver<Option<Demand>>) {
     let (mut next, mut failed) = (None, false);
+    let is_held = || shared.routine_held.load(Ordering::Relaxed);
     while !shared.is_stopping() {
-        let wait =
-            if failed { shared.timing.scrub_pass.min(shared.timing.rescan) } else { until_next_pass(shared) };
+        let wait = if is_held() {
+            shared.timing.volume_refresh
+        } else if failed {
+            shared.timing.scrub_pass.min(shared.timing.rescan)
+        } else {
+            until_next_pass(shared)
+        };
         match next.take().map_or_else(|| demands.recv_timeout(wait), Ok) {
             Ok(Some(Demand(budget, caller))) => {
                 let report = Scrub::on_demand(shared, budget, || caller.is_closed());
                 let _caller_gone = caller.send(report);
             }
             Ok(None) | Err(RecvTimeoutError::Disconnected) => return,
+            Err(RecvTimeoutError::Timeout) if is_held() || !(failed || until_next_pass(shared).is_zero()) => {
+            }
             Err(RecvTimeoutError::Timeout) => {
                 let outcome = Scrub::scheduled(shared, || {
                     next = demands.try_recv().ok();
-                    next.is_some()
+                    next.is_some() || is_held()
                 });
                 failed = outcome.inspect_err(|error| shared.note_failure(error)).is_err();
             }

@@ -97,6 +97,8 @@ pub(crate) struct Shared {
     pub(crate) changes: Mutex<Changes>,
     /// Whether a pass has failed since the last rescan began, and so lost what it was told.
     pub(crate) untended: AtomicBool,
+    /// Whether the routine rescans and scrubs must wait.
+    pub(crate) routine_held: AtomicBool,
     /// Told when the volume goes missing, runs short of room, or recovers.
     pub(crate) presence_changed: Arc<Notify>,
     pub(crate) report: Mutex<ScanReport>,
@@ -144,6 +146,7 @@ impl Shared {
             stepwise: None,
             tightness: Mutex::default(),
             changes: Mutex::default(),
+            routine_held: AtomicBool::default(),
             untended: AtomicBool::default(),
             presence_changed: Arc::default(),
             stopping: Mutex::default(),

@@ -122,6 +122,11 @@ impl Volume {
         demanded.map_or(Ok(()), |demanded| self.spawn("scrub", move || scrub::run(&shared, &demanded)))
     }
 
+    /// Holds back the routine rescans and scrubs, or lets them run. What is asked for or was noticed goes on.
+    pub fn hold_routine(&self, held: bool) {
+        self.shared.routine_held.store(held, std::sync::atomic::Ordering::Relaxed);
+    }
+
     fn spawn(&self, name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), VolumeError> {
         let thread = std::thread::Builder::new().name(name.to_owned()).spawn(run);
         self.threads.lock().push(thread.about(&self.shared.folder, "")?);

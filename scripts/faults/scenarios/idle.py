@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..expect import eventually, expect, tree_of
-from ..lab import Lab
+from ..lab import QUICK, Lab
 from ..node import Node
 
 # At the lab's timings: 40 heartbeats, and 20 each of the lease renewals, plans and volume checks.
@@ -84,3 +84,25 @@ def idle(lab: Lab) -> None:
         )
     eventually(lambda: expect_rest(lab, nodes, 5))
     expect_rest(lab, nodes, IDLE_SECONDS)
+
+
+def window(lab: Lab) -> None:
+    """Rescans and scrubs that are due every second wait for the node's window, and run once it opens."""
+    node = lab.node("a", timing=QUICK | {"rescan": "1s", "scrub": "4s", "scrub_pass": "1s"})
+    node.drive.put("/photo", os.urandom(1000))
+
+    def set_window(opens_in_hours: int) -> None:
+        ends = (time.gmtime(time.time() + hours * 3600) for hours in (opens_in_hours, opens_in_hours + 2))
+        node.command(
+            "node", "set", node.name, "--window", "-".join(time.strftime("%H:%M", at) for at in ends)
+        )
+
+    def oldest_check() -> str:
+        return str(node.drive.status()["volumes"][0]["oldest_check"])
+
+    set_window(2)
+    eventually(lambda: expect_rest(lab, [node], 3))
+    before = oldest_check()
+    expect_rest(lab, [node], 6)
+    set_window(-1)
+    eventually(lambda: expect(oldest_check() != before, "the scrub has not run in the window"))

@@ -5,7 +5,7 @@ import shutil
 from pathlib import PurePath
 
 from ..disks import mount_exfat
-from ..expect import Tree, eventually, expect_equal, tree_of
+from ..expect import Tree, eventually, expect, expect_equal, tree_of
 from ..lab import Lab
 from ..node import Node
 
@@ -71,3 +71,17 @@ def windows(lab: Lab) -> None:
     b.start()
     b.command("node", "remove", a.name)
     eventually(lambda: expect_equal("the drive, rebuilt from exFAT", b.drive.tree(), tree_of(files)))
+
+
+def too_long_to_escape(lab: Lab) -> None:
+    """A name that outgrows the disk's limit when escaped still gets its copy, and the volume names it."""
+    a = lab.node("a")
+    b = lab.node("b", volume_on=mount_exfat(lab.folder / "disk"))
+    path = "/" + ":" * 200
+    a.drive.put(path, b"kept twice")
+    eventually(lambda: expect_equal("holders", a.drive.holders(path), ["a", "b"]))
+    eventually(lambda: expect(path in b.command("volume"), "`covey volume` does not name the file"))
+    a.kill()
+    expect_equal("the drive through b", b.drive.tree(), tree_of({path: b"kept twice"}))
+    b.drive.move(path, "/short")
+    eventually(lambda: expect_equal("b's volume", b.plain_files(), tree_of({"/short": b"kept twice"})))

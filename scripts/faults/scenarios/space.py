@@ -117,3 +117,24 @@ def full_index(lab: Lab) -> None:
         node.drive.move("/spare", "/aside")
         node.drive.move("/aside", "/spare")
     endure_and_recover(lab, node, disk, tree)
+
+
+def guard(lab: Lab) -> None:
+    """Below 5 % free a volume takes no new files, which go to another node, until 7 % are free again."""
+    disk = Ext4(lab.folder / "disk", 4096 * MIB)
+    tight, roomy = lab.node("tight", volume_on=disk.folder), lab.node("roomy")
+
+    def expect_guarded(guarded: bool) -> None:
+        tight.drive.rescan()
+        for node in (tight, roomy):
+            volumes = [it for it in node.drive.status()["volumes"] if it["node_name"] == tight.name]
+            expect_equal(f"low space, as {node.name} sees it", volumes[0]["low_space"], guarded)
+
+    for share, path in [(0.04, "/at-four"), (0.06, "/at-six")]:
+        disk.leave_free(share)
+        eventually(lambda: expect_guarded(True))
+        tight.drive.put(path, b"goes elsewhere")
+        expect_equal(f"holders of {path}", tight.drive.holders(path), [roomy.name])
+    disk.leave_free(0.08)
+    eventually(lambda: expect_guarded(False))
+    lab.expect_mirrored(dict.fromkeys(["/at-four", "/at-six"], digest(b"goes elsewhere")))

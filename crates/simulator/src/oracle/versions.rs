@@ -100,6 +100,8 @@ impl Oracle {
         (watch.seq, watch.live, watch.gone) = Default::default();
         nodes[at].process.iter().for_each(|process| drop(read_changes(watch, &process.index)));
         let plain = watch.files.iter().filter(|file| file.is_plain());
+        // A date that a forgotten change gave a file cannot be told from one that was given by hand.
+        watch.touched.extend(plain.clone().map(|file| file.modified));
         watch.inherited.extend(plain.map(|file| (file.path.clone(), file.digest)));
         (watch.interrupted, watch.restored, self.last_restore) = (true, true, Some(self.now));
     }
@@ -183,8 +185,9 @@ impl Oracle {
             // moment after a crash, and one whose version a restored database has not heard of again.
             let positions = read(index, |view| view.positions());
             let is_known = |place: &str| {
-                let mut versions = self.records.iter().filter(|(key, _)| key.0.as_str() == place);
-                versions.any(|(_, it)| it.body.content.sha256 == digest && covers(&positions, it.made))
+                let versions = self.records.iter().filter(|(key, _)| key.0.as_str() == place);
+                let mut alike = versions.filter(|(_, it)| it.body.content.sha256 == digest).peekable();
+                alike.peek().is_some() && alike.all(|(_, it)| covers(&positions, it.made))
             };
             if (watch.interrupted && self.rotten.contains_key(&digest))
                 || watch.inherited.iter().any(|(place, it)| *it == digest && !is_known(place))
