@@ -114,9 +114,9 @@ fn an_evacuated_volume_gives_up_files_and_history_and_is_removed() {
     for number in 0..100 {
         b.put(&format!("/note{number}"), noise(number, number as usize * 100));
     }
+    let (files, volume) = (tree(b.volume()), volume_of(&b));
     b.put("/deleted", "still wanted");
     b.dav("DELETE", "/deleted").send().ok();
-    let (files, volume) = (tree(b.volume()), volume_of(&b));
 
     assert_eq!(post(&b, &format!("storage/volume/evacuate?id={volume}"))["evacuating"], true);
     until("the volume is gone", || {
