@@ -45,8 +45,12 @@ impl Membership {
                 issuer: state.id.clone(),
                 key: state.key.public(),
             };
-            let (now, nanos) = (Time::now(), lifetime.as_nanos().try_into().unwrap_or(i64::MAX));
-            let expires = Time::from_nanos(now.nanos().saturating_add(nanos));
+            // To the second, as it is shown, or a token would work for a moment after it had "expired".
+            let now = Time::now();
+            let expires = match lifetime.as_secs() {
+                0 => now,
+                seconds => Time::from_seconds((now.seconds() + 1).saturating_add_unsigned(seconds)),
+            };
             state.seat_mut()?.tokens.add(&token, now, expires)?;
             Ok(NewToken { token: token.to_string(), id: token.id, expires: expires.seconds() })
         })
