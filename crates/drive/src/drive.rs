@@ -84,9 +84,10 @@ impl Drive {
         let mut rosters = cluster.peers()?.membership.watch();
         self.start_volumes(volumes).await?;
         self.follow_membership().await?;
-        let drive = self.clone();
+        let (drive, cluster) = (self.clone(), cluster.clone());
         self.0.background.lock().await.spawn(async move {
             while rosters.changed().await.is_ok() {
+                cluster.keep_to_window(&drive.0.private);
                 if let Err(error) = drive.follow_membership().await {
                     tracing::error!(%error, "the drive cannot follow this node's change of cluster");
                 }

@@ -196,11 +196,11 @@ impl Namespace {
         }
     }
 
-    /// Lets the disks sleep outside the node's daily window.
-    fn keep_to_window(&self) {
+    /// Lets the disks of `namespace` sleep outside the node's daily window.
+    pub(crate) fn keep_to_window(&self, namespace: &Self) {
         if let Some(peers) = &self.peers {
             let is_open = self.rules(peers.membership.id()).allows_copies(Time::now());
-            self.volumes.read().iter().for_each(|volume| volume.hold_routine(!is_open));
+            namespace.volumes.read().iter().for_each(|volume| volume.hold_routine(!is_open));
         }
     }
 
@@ -238,7 +238,7 @@ impl Namespace {
                 Ok(()) = freshness.changed() => {}
             }
             self.tell_health();
-            self.keep_to_window();
+            self.keep_to_window(&self);
             if *freshness.borrow() == Freshness::Current {
                 for error in self.volumes().iter().filter_map(|volume| volume.start_scanning().err()) {
                     tracing::error!(%error, "cannot scan a volume");

@@ -89,6 +89,7 @@ def idle(lab: Lab) -> None:
 def window(lab: Lab) -> None:
     """Rescans and scrubs that are due every second wait for the node's window, and run once it opens."""
     node = lab.node("a", timing=QUICK | {"rescan": "1s", "scrub": "4s", "scrub_pass": "1s"})
+    lab.node("peer", gateway=True)
     node.drive.put("/photo", os.urandom(1000))
 
     def set_window(opens_in_hours: int) -> None:

@@ -69,7 +69,7 @@ def windows(lab: Lab) -> None:
     b.kill()
     shutil.rmtree(b.data / "index")
     b.start()
-    b.command("node", "remove", a.name)
+    b.command("node", "remove", "--force", a.name)
     eventually(lambda: expect_equal("the drive, rebuilt from exFAT", b.drive.tree(), tree_of(files)))
 
 
