@@ -47,10 +47,7 @@ impl Membership {
             };
             // To the second, as it is shown, or a token would work for a moment after it had "expired".
             let now = Time::now();
-            let expires = match lifetime.as_secs() {
-                0 => now,
-                seconds => Time::from_seconds((now.seconds() + 1).saturating_add_unsigned(seconds)),
-            };
+            let expires = Time::from_seconds(now.seconds().saturating_add_unsigned(lifetime.as_secs()));
             state.seat_mut()?.tokens.add(&token, now, expires)?;
             Ok(NewToken { token: token.to_string(), id: token.id, expires: expires.seconds() })
         })
