@@ -42,6 +42,8 @@ impl Kind {
     pub const POLICY: Self = Self(4);
     /// A cluster-wide setting.
     pub const SETTING: Self = Self(5);
+    /// A body that left a path before its history row arrived. Only snapshots carry it, and no digest counts it.
+    pub const DEPARTED: Self = Self(6);
 }
 
 /// The unit of replication.

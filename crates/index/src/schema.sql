@@ -54,10 +54,3 @@ CREATE TABLE head (
     id    INTEGER PRIMARY KEY CHECK (id = 1),
     value BLOB NOT NULL
 );
-
--- Local: bodies that left a path before their history row had arrived.
-CREATE TABLE departed (
-    path TEXT NOT NULL,
-    body BLOB NOT NULL,
-    PRIMARY KEY (path, body)
-) WITHOUT ROWID;

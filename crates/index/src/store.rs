@@ -199,7 +199,8 @@ impl Txn<'_> {
 
     /// Forgets every row, on leaving a cluster.
     pub fn clear(&mut self) -> Result<(), IndexError> {
-        self.db().execute_batch("DELETE FROM entries; DELETE FROM rows; DELETE FROM log; DELETE FROM writers; DELETE FROM departed;")?;
+        self.db()
+            .execute_batch("DELETE FROM entries; DELETE FROM rows; DELETE FROM log; DELETE FROM writers;")?;
         self.head = Head { seq: self.head.seq, rule_changes: self.head.rule_changes + 1, ..Head::default() };
         self.author.start_afresh();
         Ok(())

@@ -95,10 +95,11 @@ impl Txn<'_> {
         match (entry_path(&row), row.state) {
             (Some(path), State::Causal(theirs)) => {
                 let old = self.slot(&path)?;
-                let merged = old.causal.clone().merge(theirs);
-                self.note_departures(&old, &merged)?;
+                let merged = old.causal.clone().merge(theirs.clone());
+                self.note_departures(&path, [&old.causal, &theirs], &merged)?;
                 self.store_entry(old, merged)
             }
+            _ if row.kind == Kind::DEPARTED => self.store_departure(&row.key),
             (_, theirs) => self.merge_other(row.kind, &row.key, theirs),
         }
     }
