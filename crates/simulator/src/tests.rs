@@ -34,6 +34,8 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (11123, "a removal without its tombstone let a scan revive a file"),
     (9149, "a second path stayed empty after a rename on the disk"),
     (20133, "a file that rotted beside a sound twin waited for a repair from elsewhere"),
+    (10451, "a snapshot passed on a removal without its tombstone"),
+    (13065, "a leftover passed for a revert once the ledger's version had come back"),
     (22934, "a look-alike at the path of a vanished file was never hashed"),
 ];
 

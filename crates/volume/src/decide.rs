@@ -144,6 +144,9 @@ pub(crate) struct Evidence {
     pub(crate) live: Vec<Body>,
     /// A former version of the path with this content.
     pub(crate) past: Option<Body>,
+    /// Whether the file also has that version's date, and the ledger's version has left the path before.
+    /// The line may then be from that earlier stay.
+    pub(crate) may_be_outdated: bool,
     /// A live file with this content that has vanished from elsewhere on the volume.
     pub(crate) vanished: Option<(DrivePath, Body)>,
 }
@@ -166,7 +169,7 @@ pub(crate) enum Verdict {
 }
 
 pub(crate) fn judge(evidence: Evidence) -> Verdict {
-    let Evidence { stat, content, ledger, live, past, vanished } = evidence;
+    let Evidence { stat, content, ledger, live, past, may_be_outdated, vanished } = evidence;
     let live_with = |content| live.iter().copied().find(|body| body.content == content);
     match (ledger, live_with(content), past, vanished) {
         (Some(line), ..) if line.body.content == content => {
@@ -175,7 +178,9 @@ pub(crate) fn judge(evidence: Evidence) -> Verdict {
         (_, Some(body), ..) => Verdict::Copy(body),
         // Going back to old bytes is an edit only if the file was current. Otherwise the ledger is
         // behind the disk, after a crash or a restore, and an edit would revive what was deleted.
-        (Some(line), _, Some(body), _) if line.stat == stat || !live.contains(&line.body) => {
+        (Some(line), _, Some(body), _)
+            if line.stat == stat || may_be_outdated || !live.contains(&line.body) =>
+        {
             Verdict::Copy(body)
         }
         // Rot does not turn one file into another, even of the same size and date.
@@ -227,6 +232,7 @@ mod tests {
             ledger: Some(line),
             live: live.to_vec(),
             past,
+            may_be_outdated: false,
             vanished: None,
         };
         let rotten = Line { damage: Some(body("new").content.sha256), ..line };
@@ -234,6 +240,8 @@ mod tests {
         assert_eq!(judge(hashed(2, &[], None)), Verdict::Edit(line), "an edit beats a delete");
         assert_eq!(judge(hashed(2, &[line.body], Some(body("new")))), Verdict::Edit(line), "a revert");
         assert_eq!(judge(hashed(2, &[], Some(body("new")))), Verdict::Copy(body("new")));
+        let came_back = Evidence { may_be_outdated: true, ..hashed(2, &[line.body], Some(body("new"))) };
+        assert_eq!(judge(came_back), Verdict::Copy(body("new")));
         let written_again = Body { born: 2, ..line.body };
         assert_eq!(judge(hashed(2, &[written_again], Some(body("new")))), Verdict::Copy(body("new")));
         assert_eq!(judge(hashed(1, &[line.body], None)), Verdict::Rot(rotten));
@@ -254,6 +262,7 @@ mod tests {
                 ledger: None,
                 live: live.to_vec(),
                 past,
+                may_be_outdated: false,
                 vanished,
             })
         };

@@ -1,6 +1,7 @@
 //! What a pass has done and found, and how that enters the ledger and the index.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use covey_index::{CopyState, IndexError, Replace, Slot, Txn, Version};
 use covey_model::{Body, Content, DrivePath, Time, VolumeId};
@@ -8,6 +9,9 @@ use covey_model::{Body, Content, DrivePath, Time, VolumeId};
 use crate::decide::{Evidence, Line, Stat, Verdict, judge};
 use crate::ledger::{Chore, Ledger};
 use crate::moves::{self, Origin};
+
+/// The most by which a file system rounds a date.
+const DATE_GRAIN: Duration = Duration::from_secs(2);
 
 /// A file that was hashed and is not what the ledger says.
 #[derive(Debug)]
@@ -122,12 +126,19 @@ impl Finding {
         let vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
         let past = txn.find_past(&path, |past| past.version.content() == Some(content))?;
         let line = ledger.line(**txn, &path)?;
+        let has_old_date =
+            past.as_ref().is_some_and(|it| it.version.modified.distance(stat.modified) <= DATE_GRAIN);
+        let may_be_outdated = match line.filter(|_| has_old_date) {
+            Some(line) => txn.find_past(&path, |past| past.version.body == Some(line.body))?.is_some(),
+            None => false,
+        };
         let verdict = judge(Evidence {
             stat,
             content,
             ledger: line,
             live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
             past: past.and_then(|past| past.version.body).or(txn.departed(&path, content)?),
+            may_be_outdated,
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
         });
         let body = match verdict {
