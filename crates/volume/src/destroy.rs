@@ -128,14 +128,16 @@ pub(crate) fn parked_in(
 }
 
 impl Pass<'_> {
-    /// A plain file goes only if it is as the ledger says: one that was edited is no longer this copy.
+    /// A plain file goes only if it is as the ledger says: one that was edited is no longer this copy,
+    /// and one that is about to be judged needs its line.
     pub(crate) fn drop_leaving(&mut self, body: Body) -> Result<(), VolumeError> {
         if self.view.copy_state(&body, self.volume)? != CopyState::Leaving {
             return Ok(());
         }
         for (path, line) in self.lines_of(&body)? {
             let (place, found) = self.look(&path)?;
-            if matches!(found, Found::File(seen) if seen.stat == line.stat) {
+            if matches!(found, Found::File(seen) if seen.stat == line.stat) && !self.examined.contains(&path)
+            {
                 self.disk.destroy(&place)?;
                 self.set_line(&path, body, None);
                 self.prune_above(&path, &place)?;

@@ -10,7 +10,7 @@ use covey_model::{Body, Content, Digest, DrivePath, Time, VolumeId};
 
 use crate::File;
 use crate::VolumeError;
-use crate::decide::{Found, Line, Seen, Step, UNKNOWN_DAMAGE, Wanted, next_step};
+use crate::decide::{Found, Line, Seen, Stat, Step, UNKNOWN_DAMAGE, Wanted, next_step};
 use crate::disk::{self, Disk};
 use crate::ledger::{Chore, Ledger};
 use crate::moves;
@@ -55,6 +55,17 @@ enum Source {
     Plain(DrivePath, PathBuf, Line),
 }
 
+/// Whether hashing has found what the ledger says, so that there is nothing to judge. That goes for known
+/// rot too once its version has left the path, or the file would be hashed for ever and never be parked.
+fn confirms(line: Line, stat: Stat, content: Content, slot: &Slot) -> bool {
+    let is_live = |content| slot.siblings().iter().any(|it| it.version.content() == Some(content));
+    line.stat == stat
+        && match line.damage {
+            None => line.body.content == content,
+            Some(rot) => rot == content.sha256 && slot.body() != Some(line.body) && !is_live(content),
+        }
+}
+
 pub(crate) struct Pass<'a> {
     pub(crate) view: View<'a>,
     pub(crate) disk: &'a mut Disk,
@@ -66,7 +77,7 @@ pub(crate) struct Pass<'a> {
     /// Bodies whose copy row may have become untrue.
     pub(crate) doubted: BTreeSet<Body>,
     /// Paths that were hashed, and that rest until the commit has judged them.
-    examined: BTreeSet<DrivePath>,
+    pub(crate) examined: BTreeSet<DrivePath>,
 }
 
 impl<'a> Pass<'a> {
@@ -109,6 +120,14 @@ impl<'a> Pass<'a> {
             }
             place => place?,
         };
+        // What has come in place of a vanished file may only look the same. The scanner will hash it.
+        if let Some(chore @ Chore::Vanished { .. }) = self.chore(path)?
+            && !matches!(news, News::Hashed(..) | News::Unreadable(_))
+            && let Found::File(seen) = self.disk.look(&place)?
+            && self.line(path)?.is_some_and(|line| line.stat == seen.stat)
+        {
+            return Ok(Some(chore));
+        }
         for _ in 0..MAX_STEPS {
             let (line, found) = (self.line(path)?, self.disk.look(&place)?);
             if !self.walked && !path.as_str().is_ascii() && found == Found::Nothing && slot.exists() {
@@ -137,7 +156,7 @@ impl<'a> Pass<'a> {
                 _ => None,
             };
             if let Some((stat, content)) = hashed
-                && line.is_none_or(|it| (it.stat, it.body.content, it.damage) != (stat, content, None))
+                && !line.is_some_and(|line| confirms(line, stat, content, slot))
             {
                 let origin = self.origin(path.name(), content, stat)?;
                 self.doubted.extend(line.map(|line| line.body));
@@ -287,7 +306,12 @@ impl<'a> Pass<'a> {
             Some(Source::Plain(other, source, line)) => (source, line.damage, Some(other)),
             None => {
                 self.doubted.insert(body);
-                return Ok(Next::Done);
+                // While another path's line keeps the copy held, no repair will come.
+                return Ok(if self.lines_of(&body)?.is_empty() {
+                    Next::Done
+                } else {
+                    Next::Later(Chore::Revisit)
+                });
             }
         };
         self.disk.rename(&source, place)?;
