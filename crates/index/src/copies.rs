@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::{decode, encode};
 use crate::row::{Kind, Row, State, Value, WriterId};
-use crate::view::{blob, latest};
+use crate::view::{blob, collect, latest};
 use crate::{IndexError, Txn, View};
 
 /// Equal content is common (think of empty files), and a few stand-ins are as good as all.
@@ -81,6 +81,16 @@ impl View<'_> {
         let key = key(body, volume);
         let copy = self.copies_between(body.content, &key, &key, 1)?.pop();
         Ok(copy.map_or(CopyState::Gone, |copy| copy.state))
+    }
+
+    /// Some of the bodies with this content that `volume` has or once had.
+    pub fn ever_held(&self, content: Content, volume: VolumeId) -> Result<Vec<Body>, IndexError> {
+        let edge = |byte| [&content.sha256.0[..], &[byte; 24]].concat();
+        let sql = "SELECT key FROM rows WHERE kind = ?1 AND key BETWEEN ?2 AND ?3 AND substr(key, 41) = ?4 LIMIT +?5";
+        let values = params![Kind::COPY.0, edge(0), edge(0xff), volume.as_bytes(), STAND_INS as u32];
+        collect(self.db(), sql, values, |row| {
+            Ok(parse_key(blob(row, 0)?).map(|(born, _)| Body { content, born }))
+        })
     }
 
     fn copies_between(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use covey_index::{CopyState, IndexError, Replace, Slot, Txn, Version};
+use covey_index::{CopyState, IndexError, Replace, Slot, Txn, Version, View};
 use covey_model::{Body, Content, DrivePath, Time, VolumeId};
 
 use crate::decide::{Evidence, Line, Stat, Verdict, judge};
@@ -77,7 +77,7 @@ impl Notes {
         for finding in self.findings {
             let path = finding.path.clone();
             renamed_folders.extend(finding.origin.as_ref().and_then(|origin| origin.folder.clone()));
-            let line = finding.record(txn, ledger, &mut tally)?;
+            let line = finding.record(txn, ledger, volume, &mut tally)?;
             ledger.set_line(txn, &path, Some(line))?;
             let state = copies.entry(line.body).or_insert(CopyState::Gone);
             if *state != CopyState::Held {
@@ -119,15 +119,35 @@ impl Notes {
 
 impl Finding {
     /// Publishes what the file means for the drive, and returns its new line.
-    fn record(self, txn: &mut Txn<'_>, ledger: Ledger, tally: &mut Tally) -> Result<Line, IndexError> {
+    fn record(
+        self,
+        txn: &mut Txn<'_>,
+        ledger: Ledger,
+        volume: VolumeId,
+        tally: &mut Tally,
+    ) -> Result<Line, IndexError> {
         let Self { path, stat, content, origin } = self;
         let slot = txn.slot(&path)?;
         let source = origin.as_ref().map(|origin| txn.slot(&origin.path)).transpose()?;
-        let vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
-        let past = txn.find_past(&path, |past| past.version.content() == Some(content))?;
+        let mut vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
+        let is_alike =
+            |it: &Version| it.content() == Some(content) && it.modified.distance(stat.modified) <= DATE_GRAIN;
+        let mut past = None;
+        let has_old_date = txn
+            .find_past(&path, |it| {
+                if is_alike(&it.version) || (past.is_none() && it.version.content() == Some(content)) {
+                    past = it.version.body;
+                }
+                is_alike(&it.version)
+            })?
+            .is_some();
+        // A rename keeps the date. With that of a former version instead, the file is a leftover.
+        if let Some(origin) = origin.as_ref().filter(|_| has_old_date)
+            && ledger.line(**txn, &origin.path)?.is_none_or(|line| line.stat != stat)
+        {
+            vanished = None;
+        }
         let line = ledger.line(**txn, &path)?;
-        let has_old_date =
-            past.as_ref().is_some_and(|it| it.version.modified.distance(stat.modified) <= DATE_GRAIN);
         let may_be_outdated = match line.filter(|_| has_old_date) {
             Some(line) => txn.find_past(&path, |past| past.version.body == Some(line.body))?.is_some(),
             None => false,
@@ -137,11 +157,26 @@ impl Finding {
             content,
             ledger: line,
             live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
-            past: past.and_then(|past| past.version.body).or(txn.departed(&path, content)?),
+            past: past.or(txn.departed(&path, content)?),
             may_be_outdated,
+            was_held: line.is_some_and(|line| line.stat == stat)
+                && was_held(**txn, volume, content, is_alike)?,
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
         });
+        // A leaving copy may have been dropped just before a crash, and then its successor never saw it.
+        let replaced = match line {
+            Some(line) if txn.copy_state(&line.body, volume)? != CopyState::Leaving => {
+                Some(line.body.content)
+            }
+            _ => None,
+        };
         let body = match verdict {
+            // The date of a version is no touch: the keeper gave it, before a crash, and may have to again.
+            Verdict::Unchanged(line)
+                if has_old_date || slot.siblings().iter().any(|it| is_alike(&it.version)) =>
+            {
+                return Ok(Line { dated: stat.modified, ..line });
+            }
             Verdict::Unchanged(line) => return Ok(line),
             Verdict::Rot(line) => {
                 tracing::warn!(%path, "a copy has other bytes under its old size and date; it is damaged");
@@ -156,16 +191,16 @@ impl Finding {
                 body
             }
             Verdict::Rename(from, body) => {
-                let replace = line.map_or(Replace::Nothing, |line| Replace::Content(line.body.content));
+                let replace = replaced.map_or(Replace::Nothing, Replace::Content);
                 origin.map_or(Ok(()), |origin| origin.follow(txn, slot, replace))?;
                 ledger.set_chore(txn, &from, None)?;
                 ledger.set_line(txn, &from, None)?;
                 tally.attached += 1;
                 body
             }
-            Verdict::Edit(line) => {
+            Verdict::Edit(_) => {
                 tally.adopted += 1;
-                publish(txn, slot, stat, content, Some(line.body.content))?
+                publish(txn, slot, stat, content, replaced)?
             }
             Verdict::New => {
                 tally.adopted += 1;
@@ -174,6 +209,26 @@ impl Finding {
         };
         Ok(Line::new(body, stat))
     }
+}
+
+/// Whether the volume has had a copy of a version that `is_alike`, at any path. The bytes alone say too
+/// little, as a file that rots to zeroes has those of any other that is all zeroes.
+fn was_held(
+    view: View<'_>,
+    volume: VolumeId,
+    content: Content,
+    is_alike: impl Fn(&Version) -> bool,
+) -> Result<bool, IndexError> {
+    for body in view.ever_held(content, volume)? {
+        for path in view.paths_of(&body)?.into_iter().chain(view.former_paths_of(&body)?) {
+            if view.slot(&path)?.file().is_some_and(&is_alike)
+                || view.find_past(&path, |it| is_alike(&it.version))?.is_some()
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 fn publish(
