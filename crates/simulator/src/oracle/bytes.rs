@@ -38,7 +38,14 @@ impl Oracle {
     pub(crate) fn can_be_found(&self, body: Body) -> bool {
         self.nodes.iter().any(|watch| {
             let mut good = watch.files.iter().filter(|file| file.digest == body.content.sha256);
-            good.any(|file| file.is_plain() || (names(file, body) && !watch.restored))
+            // Rot that was renamed by hand becomes a file. Renamed back, it is the damaged copy that it was.
+            let is_rot_in_place = |file: &Listed| {
+                let mut here = watch.live.iter().filter(|(key, _)| key.0.as_str() == file.path);
+                here.any(|(_, it)| self.rotten.get(&file.digest) == Some(&it.content.sha256))
+            };
+            good.any(|file| {
+                (file.is_plain() && !is_rot_in_place(file)) || (names(file, body) && !watch.restored)
+            })
         })
     }
 

@@ -221,8 +221,16 @@ impl Oracle {
                 return Some(!moved && !replaced_by_itself && worth_keeping);
             }
         }
+        // A file that was swapped by hand for one of its size and date passes for it until it is read, and
+        // so follows its renames. The swap then shows at the new path.
+        let replaced = self.nodes[at].live.keys().any(|key| key.0 == *path);
+        let was_at = |place: &str| {
+            place == path.as_str()
+                || (replaced
+                    && self.records.iter().any(|(key, it)| key.0.as_str() == place && it.body == body))
+        };
         let taken =
-            self.nodes[at].taken.iter().any(|it| (&*it.0, it.1) == (path.as_str(), body.content.sha256));
+            self.nodes[at].taken.iter().any(|(place, it)| *it == body.content.sha256 && was_at(place));
         let explains = |(origin, new): &&(Origin, Body)| match origin {
             Origin::User => false,
             Origin::Conflict => *new == body,
