@@ -13,6 +13,8 @@ use crate::world::World;
 
 /// Far more than any cluster needs.
 const ROUNDS: usize = 30;
+/// The longest run of chores, each left by the last, that changes neither a row nor a file.
+const CHORES_IN_A_ROW: usize = 3;
 const STEPS_IN_A_ROUND: usize = 3000;
 
 impl World {
@@ -47,6 +49,7 @@ impl World {
                 // The scheduled passes come round again only if something is still amiss.
                 match self.check_convergence() {
                     Err(_) if !thorough => checked = true,
+                    Err(_) if self.finish_chores()? => {}
                     verdict => return verdict,
                 }
             }
@@ -56,6 +59,16 @@ impl World {
             Promise::Converges,
             format!("the cluster is still busy after {:?}", Duration::from_secs(self.now.as_secs())),
         ))
+    }
+
+    /// A real keeper wakes its scanner for each new chore, while here only a changed row does. Says
+    /// whether anything came of them.
+    fn finish_chores(&mut self) -> Result<bool, Breach> {
+        let before = self.fingerprint();
+        for at in self.everyone() {
+            (0..CHORES_IN_A_ROW).try_for_each(|_| self.step(|world| world.do_chores(at)))?;
+        }
+        Ok(self.fingerprint() != before)
     }
 
     fn fingerprint(&self) -> Vec<impl PartialEq + use<>> {

@@ -36,7 +36,13 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (20133, "a file that rotted beside a sound twin waited for a repair from elsewhere"),
     (10451, "a snapshot passed on a removal without its tombstone"),
     (13065, "a leftover passed for a revert once the ledger's version had come back"),
-    (22934, "a look-alike at the path of a vanished file was never hashed"),
+    (19381, "a leftover passed for a rename of a vanished twin with another date"),
+    (34625, "a path stayed empty while another path's line kept its copy held"),
+    (37654, "a drop took the line of a file that was being judged, and rot was published"),
+    (42742, "a date that the keeper gave just before a crash passed for a touch"),
+    (44501, "a file that was moved over a look-alike passed for rot"),
+    (54906, "a rotten leftover was hashed for ever and never parked"),
+    (60709, "a new file passed for an edit of a copy that was dropped just before a crash"),
 ];
 
 #[test]
