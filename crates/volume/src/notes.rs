@@ -20,6 +20,8 @@ pub(crate) struct Finding {
     pub(crate) stat: Stat,
     pub(crate) content: Content,
     pub(crate) origin: Option<Origin>,
+    /// Whether the body that the ledger has here is in the volume's history.
+    pub(crate) was_parked: bool,
 }
 
 #[derive(Debug, Default)]
@@ -126,7 +128,7 @@ impl Finding {
         volume: VolumeId,
         tally: &mut Tally,
     ) -> Result<Line, IndexError> {
-        let Self { path, stat, content, origin } = self;
+        let Self { path, stat, content, origin, was_parked } = self;
         let slot = txn.slot(&path)?;
         let source = origin.as_ref().map(|origin| txn.slot(&origin.path)).transpose()?;
         let mut vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
@@ -152,19 +154,21 @@ impl Finding {
             Some(line) => txn.find_past(&path, |past| past.version.body == Some(line.body))?.is_some(),
             None => false,
         };
+        let live: Vec<_> = slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect();
         let verdict = judge(Evidence {
             stat,
             content,
             ledger: line,
-            live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
+            live: live.clone(),
             past: past.or(txn.departed(&path, content)?),
             may_be_outdated,
             was_held: line.is_some_and(|line| line.stat == stat)
                 && was_held(**txn, volume, content, is_alike)?,
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
         });
-        // A leaving copy may have been dropped just before a crash, and then its successor never saw it.
-        let replaced = match line {
+        // After a crash or a restore the ledger may still list a file that the keeper had parked or dropped.
+        // Whoever wrote here never saw that one, so in doubt both stay.
+        let replaced = match line.filter(|line| !was_parked && live.contains(&line.body)) {
             Some(line) if txn.copy_state(&line.body, volume)? != CopyState::Leaving => {
                 Some(line.body.content)
             }

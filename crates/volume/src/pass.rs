@@ -160,7 +160,8 @@ impl<'a> Pass<'a> {
             {
                 let origin = self.origin(path.name(), content, stat)?;
                 self.doubted.extend(line.map(|line| line.body));
-                self.notes.findings.push(Finding { path: path.clone(), stat, content, origin });
+                let was_parked = line.map_or(Ok(false), |line| self.is_parked(&line.body))?;
+                self.notes.findings.push(Finding { path: path.clone(), stat, content, origin, was_parked });
                 self.examined.insert(path.clone());
                 return Ok(None);
             }
@@ -261,7 +262,7 @@ impl<'a> Pass<'a> {
     /// Whether the file that looks like `line` may be a later version of the same size and date, put
     /// there just before a crash. It may if the old body has left or the new one is nowhere else.
     fn may_be_successor(&mut self, slot: &Slot, line: Line) -> Result<bool, VolumeError> {
-        if line.damage.is_none() && self.disk.look(&disk::parked(&line.body))? != Found::Nothing {
+        if line.damage.is_none() && self.is_parked(&line.body)? {
             return Ok(true);
         }
         match self.wanted(slot)? {
@@ -270,6 +271,10 @@ impl<'a> Pass<'a> {
             }
             _ => Ok(false),
         }
+    }
+
+    fn is_parked(&mut self, body: &Body) -> Result<bool, VolumeError> {
+        Ok(self.disk.look(&disk::parked(body))? != Found::Nothing)
     }
 
     /// All that this can replace is another copy of the same body that is no better.
