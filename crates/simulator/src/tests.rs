@@ -43,6 +43,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (44501, "a file that was moved over a look-alike passed for rot"),
     (54906, "a rotten leftover was hashed for ever and never parked"),
     (60709, "a new file passed for an edit of a copy that was dropped just before a crash"),
+    (88029, "the last good copy lay unclaimed in history"),
     (95565, "an edit replaced a version that the keeper had parked before a restore"),
     (99117, "an edit replaced a later version with the bytes of the ledger's"),
 ];

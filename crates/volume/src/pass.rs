@@ -203,13 +203,21 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn wanted(&self, slot: &Slot) -> Result<Wanted, VolumeError> {
+    fn wanted(&mut self, slot: &Slot) -> Result<Wanted, VolumeError> {
         let Some((body, modified)) = slot.file().and_then(|file| Some((file.body?, file.modified))) else {
             return Ok(if slot.is_folder() { Wanted::Folder } else { Wanted::Nothing });
         };
-        let held =
-            self.doubted.contains(&body) || self.view.copy_state(&body, self.volume)? != CopyState::Gone;
+        let held = self.doubted.contains(&body)
+            || self.view.copy_state(&body, self.volume)? != CopyState::Gone
+            || self.has_unlisted_last_copy(&body)?;
         Ok(Wanted::File { body, modified, held })
+    }
+
+    /// A crash or a restore can leave a copy in history that no row names. It is looked for only when there
+    /// is no sound one, so that other nodes' files do not wake the disk.
+    fn has_unlisted_last_copy(&mut self, body: &Body) -> Result<bool, VolumeError> {
+        let is_lost = self.view.copies(body)?.iter().all(|copy| copy.state == CopyState::Damaged);
+        Ok(is_lost && self.is_parked(body)?)
     }
 
     fn take(
