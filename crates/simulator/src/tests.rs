@@ -41,6 +41,7 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (37654, "a drop took the line of a file that was being judged, and rot was published"),
     (42742, "a date that the keeper gave just before a crash passed for a touch"),
     (44501, "a file that was moved over a look-alike passed for rot"),
+    (18362, "a look-alike that the keeper had moved passed for an edit"),
     (54906, "a rotten leftover was hashed for ever and never parked"),
     (60709, "a new file passed for an edit of a copy that was dropped just before a crash"),
     (88029, "the last good copy lay unclaimed in history"),

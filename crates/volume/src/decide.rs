@@ -147,8 +147,8 @@ pub(crate) struct Evidence {
     /// Whether the file also has that version's date, and the ledger's version has left the path before.
     /// The line may then be from that earlier stay.
     pub(crate) may_be_outdated: bool,
-    /// Whether the file looks as the ledger says, but has the bytes and date of another that the volume has held.
-    pub(crate) was_held: bool,
+    /// Another file of this volume with these bytes and this date, if the file looks as the ledger says.
+    pub(crate) look_alike: Option<Body>,
     /// A live file with this content that has vanished from elsewhere on the volume.
     pub(crate) vanished: Option<(DrivePath, Body)>,
 }
@@ -171,7 +171,7 @@ pub(crate) enum Verdict {
 }
 
 pub(crate) fn judge(evidence: Evidence) -> Verdict {
-    let Evidence { stat, content, ledger, live, past, may_be_outdated, was_held, vanished } = evidence;
+    let Evidence { stat, content, ledger, live, past, may_be_outdated, look_alike, vanished } = evidence;
     let live_with = |content| live.iter().copied().find(|body| body.content == content);
     match (ledger, live_with(content), past, vanished) {
         (Some(line), ..) if line.body.content == content => {
@@ -187,9 +187,10 @@ pub(crate) fn judge(evidence: Evidence) -> Verdict {
         }
         // Rot does not turn one file into another, even of the same size and date.
         (_, _, _, Some((from, body))) => Verdict::Rename(from, body),
-        (Some(line), ..) if was_held && line.damage.is_none() => Verdict::Edit(line),
         (Some(line), ..) if line.stat == stat || line.damage == Some(content.sha256) => {
-            Verdict::Rot(Line { stat, damage: Some(content.sha256), ..line })
+            // The keeper itself may have moved a look-alike here, on an outdated ledger, so it is no edit.
+            let rot = Verdict::Rot(Line { stat, damage: Some(content.sha256), ..line });
+            look_alike.filter(|_| line.damage.is_none()).map_or(rot, Verdict::Copy)
         }
         (Some(line), ..) => Verdict::Edit(line),
         (None, _, Some(body), None) => Verdict::Copy(body),
@@ -236,7 +237,7 @@ mod tests {
             live: live.to_vec(),
             past,
             may_be_outdated: false,
-            was_held: false,
+            look_alike: None,
             vanished: None,
         };
         let rotten = Line { damage: Some(body("new").content.sha256), ..line };
@@ -249,8 +250,8 @@ mod tests {
         let written_again = Body { born: 2, ..line.body };
         assert_eq!(judge(hashed(2, &[written_again], Some(body("new")))), Verdict::Copy(body("new")));
         assert_eq!(judge(hashed(1, &[line.body], None)), Verdict::Rot(rotten));
-        let moved_over = Evidence { was_held: true, ..hashed(1, &[line.body], None) };
-        assert_eq!(judge(moved_over), Verdict::Edit(line));
+        let moved_over = Evidence { look_alike: Some(body("new")), ..hashed(1, &[line.body], None) };
+        assert_eq!(judge(moved_over), Verdict::Copy(body("new")));
         let moved = (DrivePath::root(), body("new"));
         let replaced = Evidence { vanished: Some(moved.clone()), ..hashed(2, &[line.body], None) };
         assert_eq!(judge(replaced), Verdict::Rename(moved.0, moved.1));
@@ -269,7 +270,7 @@ mod tests {
                 live: live.to_vec(),
                 past,
                 may_be_outdated: false,
-                was_held: false,
+                look_alike: None,
                 vanished,
             })
         };

@@ -154,6 +154,10 @@ impl Finding {
             Some(line) => txn.find_past(&path, |past| past.version.body == Some(line.body))?.is_some(),
             None => false,
         };
+        let look_alike = match line {
+            Some(line) if line.stat == stat => once_held(**txn, volume, content, is_alike)?,
+            _ => None,
+        };
         let live: Vec<_> = slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect();
         let verdict = judge(Evidence {
             stat,
@@ -162,8 +166,7 @@ impl Finding {
             live: live.clone(),
             past: past.or(txn.departed(&path, content)?),
             may_be_outdated,
-            was_held: line.is_some_and(|line| line.stat == stat)
-                && was_held(**txn, volume, content, is_alike)?,
+            look_alike,
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
         });
         // After a crash or a restore the ledger may still list a file that the keeper had parked or dropped.
@@ -215,24 +218,28 @@ impl Finding {
     }
 }
 
-/// Whether the volume has had a copy of a version that `is_alike`, at any path. The bytes alone say too
-/// little, as a file that rots to zeroes has those of any other that is all zeroes.
-fn was_held(
+/// A body still in use that the volume has had, of a version at any path that `is_alike`. The bytes alone
+/// say too little, as a file that rots to zeroes has those of any other that is all zeroes.
+fn once_held(
     view: View<'_>,
     volume: VolumeId,
     content: Content,
     is_alike: impl Fn(&Version) -> bool,
-) -> Result<bool, IndexError> {
+) -> Result<Option<Body>, IndexError> {
     for body in view.ever_held(content, volume)? {
-        for path in view.paths_of(&body)?.into_iter().chain(view.former_paths_of(&body)?) {
+        let paths = view.paths_of(&body)?;
+        if paths.is_empty() && !view.history_keeps(&body)? {
+            continue;
+        }
+        for path in paths.into_iter().chain(view.former_paths_of(&body)?) {
             if view.slot(&path)?.file().is_some_and(&is_alike)
                 || view.find_past(&path, |it| is_alike(&it.version))?.is_some()
             {
-                return Ok(true);
+                return Ok(Some(body));
             }
         }
     }
-    Ok(false)
+    Ok(None)
 }
 
 fn publish(
