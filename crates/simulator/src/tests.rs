@@ -34,7 +34,19 @@ const REGRESSIONS: &[(u64, &str)] = &[
     (11123, "a removal without its tombstone let a scan revive a file"),
     (9149, "a second path stayed empty after a rename on the disk"),
     (20133, "a file that rotted beside a sound twin waited for a repair from elsewhere"),
-    (22934, "a look-alike at the path of a vanished file was never hashed"),
+    (10451, "a snapshot passed on a removal without its tombstone"),
+    (13065, "a leftover passed for a revert once the ledger's version had come back"),
+    (19381, "a leftover passed for a rename of a vanished twin with another date"),
+    (34625, "a path stayed empty while another path's line kept its copy held"),
+    (37654, "a drop took the line of a file that was being judged, and rot was published"),
+    (42742, "a date that the keeper gave just before a crash passed for a touch"),
+    (44501, "a file that was moved over a look-alike passed for rot"),
+    (18362, "a look-alike that the keeper had moved passed for an edit"),
+    (54906, "a rotten leftover was hashed for ever and never parked"),
+    (60709, "a new file passed for an edit of a copy that was dropped just before a crash"),
+    (88029, "the last good copy lay unclaimed in history"),
+    (95565, "an edit replaced a version that the keeper had parked before a restore"),
+    (99117, "an edit replaced a later version with the bytes of the ledger's"),
 ];
 
 #[test]

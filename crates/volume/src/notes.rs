@@ -1,13 +1,17 @@
 //! What a pass has done and found, and how that enters the ledger and the index.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use covey_index::{CopyState, IndexError, Replace, Slot, Txn, Version};
+use covey_index::{CopyState, IndexError, Replace, Slot, Txn, Version, View};
 use covey_model::{Body, Content, DrivePath, Time, VolumeId};
 
 use crate::decide::{Evidence, Line, Stat, Verdict, judge};
 use crate::ledger::{Chore, Ledger};
 use crate::moves::{self, Origin};
+
+/// The most by which a file system rounds a date.
+const DATE_GRAIN: Duration = Duration::from_secs(2);
 
 /// A file that was hashed and is not what the ledger says.
 #[derive(Debug)]
@@ -16,6 +20,8 @@ pub(crate) struct Finding {
     pub(crate) stat: Stat,
     pub(crate) content: Content,
     pub(crate) origin: Option<Origin>,
+    /// Whether the body that the ledger has here is in the volume's history.
+    pub(crate) was_parked: bool,
 }
 
 #[derive(Debug, Default)]
@@ -73,7 +79,7 @@ impl Notes {
         for finding in self.findings {
             let path = finding.path.clone();
             renamed_folders.extend(finding.origin.as_ref().and_then(|origin| origin.folder.clone()));
-            let line = finding.record(txn, ledger, &mut tally)?;
+            let line = finding.record(txn, ledger, volume, &mut tally)?;
             ledger.set_line(txn, &path, Some(line))?;
             let state = copies.entry(line.body).or_insert(CopyState::Gone);
             if *state != CopyState::Held {
@@ -115,22 +121,69 @@ impl Notes {
 
 impl Finding {
     /// Publishes what the file means for the drive, and returns its new line.
-    fn record(self, txn: &mut Txn<'_>, ledger: Ledger, tally: &mut Tally) -> Result<Line, IndexError> {
-        let Self { path, stat, content, origin } = self;
+    fn record(
+        self,
+        txn: &mut Txn<'_>,
+        ledger: Ledger,
+        volume: VolumeId,
+        tally: &mut Tally,
+    ) -> Result<Line, IndexError> {
+        let Self { path, stat, content, origin, was_parked } = self;
         let slot = txn.slot(&path)?;
         let source = origin.as_ref().map(|origin| txn.slot(&origin.path)).transpose()?;
-        let vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
-        let past = txn.find_past(&path, |past| past.version.content() == Some(content))?;
+        let mut vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
+        let is_alike =
+            |it: &Version| it.content() == Some(content) && it.modified.distance(stat.modified) <= DATE_GRAIN;
+        let mut past = None;
+        let has_old_date = txn
+            .find_past(&path, |it| {
+                if is_alike(&it.version) || (past.is_none() && it.version.content() == Some(content)) {
+                    past = it.version.body;
+                }
+                is_alike(&it.version)
+            })?
+            .is_some();
+        // A rename keeps the date. With that of a former version instead, the file is a leftover.
+        if let Some(origin) = origin.as_ref().filter(|_| has_old_date)
+            && ledger.line(**txn, &origin.path)?.is_none_or(|line| line.stat != stat)
+        {
+            vanished = None;
+        }
         let line = ledger.line(**txn, &path)?;
+        let may_be_outdated = match line.filter(|_| has_old_date) {
+            Some(line) => txn.find_past(&path, |past| past.version.body == Some(line.body))?.is_some(),
+            None => false,
+        };
+        let look_alike = match line {
+            Some(line) if line.stat == stat => once_held(**txn, volume, content, is_alike)?,
+            _ => None,
+        };
+        let live: Vec<_> = slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect();
         let verdict = judge(Evidence {
             stat,
             content,
             ledger: line,
-            live: slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect(),
-            past: past.and_then(|past| past.version.body).or(txn.departed(&path, content)?),
+            live: live.clone(),
+            past: past.or(txn.departed(&path, content)?),
+            may_be_outdated,
+            look_alike,
             vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
         });
+        // After a crash or a restore the ledger may still list a file that the keeper had parked or dropped.
+        // Whoever wrote here never saw that one, so in doubt both stay.
+        let replaced = match line.filter(|line| !was_parked && live.contains(&line.body)) {
+            Some(line) if txn.copy_state(&line.body, volume)? != CopyState::Leaving => {
+                Some(line.body.content)
+            }
+            _ => None,
+        };
         let body = match verdict {
+            // The date of a version is no touch: the keeper gave it, before a crash, and may have to again.
+            Verdict::Unchanged(line)
+                if has_old_date || slot.siblings().iter().any(|it| is_alike(&it.version)) =>
+            {
+                return Ok(Line { dated: stat.modified, ..line });
+            }
             Verdict::Unchanged(line) => return Ok(line),
             Verdict::Rot(line) => {
                 tracing::warn!(%path, "a copy has other bytes under its old size and date; it is damaged");
@@ -145,16 +198,16 @@ impl Finding {
                 body
             }
             Verdict::Rename(from, body) => {
-                let replace = line.map_or(Replace::Nothing, |line| Replace::Content(line.body.content));
+                let replace = replaced.map_or(Replace::Nothing, Replace::Content);
                 origin.map_or(Ok(()), |origin| origin.follow(txn, slot, replace))?;
                 ledger.set_chore(txn, &from, None)?;
                 ledger.set_line(txn, &from, None)?;
                 tally.attached += 1;
                 body
             }
-            Verdict::Edit(line) => {
+            Verdict::Edit(_) => {
                 tally.adopted += 1;
-                publish(txn, slot, stat, content, Some(line.body.content))?
+                publish(txn, slot, stat, content, replaced)?
             }
             Verdict::New => {
                 tally.adopted += 1;
@@ -163,6 +216,30 @@ impl Finding {
         };
         Ok(Line::new(body, stat))
     }
+}
+
+/// A body still in use that the volume has had, of a version at any path that `is_alike`. The bytes alone
+/// say too little, as a file that rots to zeroes has those of any other that is all zeroes.
+fn once_held(
+    view: View<'_>,
+    volume: VolumeId,
+    content: Content,
+    is_alike: impl Fn(&Version) -> bool,
+) -> Result<Option<Body>, IndexError> {
+    for body in view.ever_held(content, volume)? {
+        let paths = view.paths_of(&body)?;
+        if paths.is_empty() && !view.history_keeps(&body)? {
+            continue;
+        }
+        for path in paths.into_iter().chain(view.former_paths_of(&body)?) {
+            if view.slot(&path)?.file().is_some_and(&is_alike)
+                || view.find_past(&path, |it| is_alike(&it.version))?.is_some()
+            {
+                return Ok(Some(body));
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn publish(
