@@ -107,7 +107,7 @@ where
 {
     let stream = TokioIo::new(dial(url, security, limit).await?);
     let (sender, driver) = http1::handshake(stream).await.map_err(io::Error::other)?;
-    Ok(Connection { sender, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
+    Ok(Connection { sender, _driver: AbortOnDropHandle::new(tokio::spawn(driver.with_upgrades())) })
 }
 
 /// Opens a stream to `url` within `limit`.

@@ -3,7 +3,8 @@
 //! A [`Keyring`] says who this node is and whom it trusts; membership keeps it up to date. A [`Transport`]
 //! makes calls, a [`Server`] admits them and hands them to [`Routes`], and [`serve`] runs the node's one
 //! port. Requests and replies are both signed, so a proxy in between can read a call but not forge,
-//! alter or repeat one. Without a proxy, TLS pinned to the node's key hides it too.
+//! alter or repeat one. Without a proxy, TLS pinned to the node's key hides it too. A node that
+//! cannot be called opens a [`Tunnel`] to one that can, and the transport finds the [`Route`].
 
 mod body;
 mod connect;
@@ -17,6 +18,7 @@ mod server;
 mod tests;
 mod tls;
 mod transport;
+mod tunnel;
 mod url;
 mod wire;
 
@@ -27,7 +29,8 @@ pub use listen::{ConnectionInfo, serve};
 pub use routes::{Call, Refusal, Reply, Routes};
 pub use seal::{SealError, seal};
 pub use server::{Hello, Server};
-pub use tls::{ServerTls, TlsError};
+pub use tls::{OwnCertificate, ServerTls, TlsError};
 pub use transport::{CallError, HelloError, Request, Route, Transport};
+pub use tunnel::Tunnel;
 pub use url::{NodeUrl, UrlError};
 pub use wire::{Denial, MAX_BODY_BYTES, MAX_CLOCK_SKEW, PREFIX};

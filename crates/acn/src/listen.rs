@@ -42,6 +42,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// The first byte of a TLS handshake. No HTTP method starts with it.
 const TLS_HANDSHAKE: u8 = 0x16;
 
+/// A connection's bytes, in the clear or under TLS.
+pub(crate) type Accepted = Either<TcpStream, Box<TlsStream<BufReader<TcpStream>>>>;
+
 /// How a request arrived. [`serve`] puts one in the extensions of each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ConnectionInfo {
@@ -147,10 +150,7 @@ async fn converse<H, Fut, B>(
     }
 }
 
-async fn greet(
-    socket: TcpStream,
-    tls: ServerTls,
-) -> io::Result<Either<TcpStream, Box<TlsStream<BufReader<TcpStream>>>>> {
+async fn greet(socket: TcpStream, tls: ServerTls) -> io::Result<Accepted> {
     socket.set_nodelay(true)?;
     let mut first = [0];
     socket.peek(&mut first).await?;

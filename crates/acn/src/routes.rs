@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use covey_model::NodeId;
 use futures_util::future::BoxFuture;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -53,6 +53,10 @@ impl Routes {
     pub fn clear(&self) {
         let handlers = std::mem::take(&mut *self.0.write());
         drop(handlers);
+    }
+
+    pub(crate) fn names(&self) -> Vec<&'static str> {
+        self.0.read().keys().copied().collect()
     }
 
     pub(crate) fn get(&self, route: &str) -> Option<Handler> {
@@ -104,12 +108,14 @@ pub struct Reply {
     pub(crate) content_type: &'static str,
     pub(crate) body: Bytes,
     pub(crate) bulk: bool,
+    pub(crate) headers: HeaderMap,
 }
 
 impl Reply {
     /// Signed bytes.
     pub fn bytes(body: Bytes) -> Self {
-        Self { status: StatusCode::OK, content_type: "application/octet-stream", body, bulk: false }
+        let (status, headers) = (StatusCode::OK, HeaderMap::new());
+        Self { status, content_type: "application/octet-stream", body, bulk: false, headers }
     }
 
     /// Bytes that are neither hashed nor signed. Only a [bulk](crate::Request::bulk) request takes them.
@@ -144,6 +150,6 @@ impl Refusal {
 impl From<Refusal> for Reply {
     fn from(refusal: Refusal) -> Self {
         let body = format!("{}\n", refusal.message).into();
-        Self { status: refusal.status, content_type: "text/plain; charset=utf-8", body, bulk: false }
+        Self { status: refusal.status, content_type: "text/plain; charset=utf-8", ..Self::bytes(body) }
     }
 }

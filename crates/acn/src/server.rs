@@ -1,6 +1,7 @@
 //! Answering other nodes.
 
 mod gate;
+mod relay;
 mod replay;
 
 use std::sync::Arc;
@@ -18,8 +19,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use self::gate::{Claim, Gate};
 use crate::body::{self, BodyError};
 use crate::routes::Handler;
-use crate::wire::{Envelope, ReplyText, Stamp};
+use crate::tunnel;
+use crate::wire::{Envelope, RELAY, ReplyText, Stamp};
 use crate::{Call, Denial, MAX_BODY_BYTES, PREFIX, Refusal, Reply, Routes, Transport, Trust};
+
+/// Tells a member which routes this node serves.
+const ROUTES: &str = "routes";
 
 /// Anyone may send an unsigned request, so few run at once, each with little room and little time.
 const MAX_UNSIGNED_REQUESTS: usize = 16;
@@ -54,7 +59,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves `routes`, to which it adds `hello` and `ping`, as the node that `transport` speaks for.
+    /// Serves `routes`, with `hello`, `ping`, tunnels and relaying, as the node that `transport` speaks for.
     pub fn new(transport: Transport, routes: Routes) -> Self {
         let keyring = transport.keyring().clone();
         routes.add_unsigned("hello", move |_| {
@@ -79,21 +84,28 @@ impl Server {
         &self,
         request: http::Request<B>,
     ) -> http::Response<Full<Bytes>> {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         // The reply is signed with the key that the request was sent to, even if its handler retires that key.
         let trust = self.transport.keyring().current();
-        let target = head.uri.path_and_query().map_or("", |target| target.as_str());
+        let uri = head.uri.clone();
+        let target = uri.path_and_query().map_or("", |target| target.as_str());
+        let relayed = relay::split(target);
+        let target = relayed.as_ref().map_or(target, |(_, inner)| inner);
         let claim = Envelope::read(&head.headers).map(|(envelope, signature)| Claim {
             signed_text: envelope.signed_text(&head.method, target),
             query: head.uri.query().unwrap_or_default().to_owned(),
             envelope,
             signature,
         });
-        let handler = head.uri.path().strip_prefix(PREFIX).and_then(|route| self.routes.get(route));
+        let route = uri.path().strip_prefix(PREFIX).unwrap_or_default();
 
         let mut stamp = Stamp { time: Time::default(), epoch: None, denial: None };
-        let outcome = match (handler, &claim) {
-            (Some(Handler::Anyone(handler)), claim) => {
+        let outcome = match (self.routes.get(route), relayed, &claim) {
+            (_, Some(relayed), Ok(claim)) => match self.relay(relayed, &head, body, claim, &trust).await {
+                Ok(response) => return response,
+                Err(refusal) => Err(refusal),
+            },
+            (Some(Handler::Anyone(handler)), _, claim) => {
                 let answer = async {
                     let (body, _room) = self.read_unsigned(body, claim.as_ref().ok()).await?;
                     let _turn = self.unsigned.acquire().await;
@@ -101,18 +113,19 @@ impl Server {
                 };
                 answer.await
             }
-            (handler, Ok(claim)) => match (self.admit(claim, &trust, body, &mut stamp).await, handler) {
+            (handler, _, Ok(claim)) => match (self.admit(claim, &trust, body, &mut stamp).await, handler) {
                 (Ok(call), Some(Handler::Members(handler))) => handler(call).await,
+                (Ok(call), _) if route == tunnel::ROUTE => self.accept_tunnel(&call, &mut head, &trust),
+                (Ok(_), _) if route == ROUTES => {
+                    Ok(Reply::json(&[self.routes.names(), vec![ROUTES, RELAY, tunnel::ROUTE]].concat()))
+                }
                 (Ok(_), _) => Err(Refusal::new(
                     StatusCode::NOT_FOUND,
-                    format_args!(
-                        "no route {}: this node is starting, or runs another version",
-                        head.uri.path()
-                    ),
+                    format_args!("no route {}: this node is starting, or runs another version", uri.path()),
                 )),
                 (Err(refusal), _) => Err(refusal),
             },
-            (_, Err(header)) => {
+            (.., Err(header)) => {
                 Err(body::check_length(&body, MAX_BODY_BYTES).map_or_else(Refusal::from, |_| {
                     let message =
                         format_args!("unsigned request: the header {header} is missing or malformed");
@@ -136,7 +149,7 @@ impl Server {
             stamp.denial = Some(denial);
             Refusal::new(StatusCode::UNAUTHORIZED, claim.explain(denial))
         };
-        claim.authenticate(trust).map_err(|denial| deny(stamp, denial))?;
+        claim.authenticate(trust, &trust.node).map_err(|denial| deny(stamp, denial))?;
         let (epoch, verdict) = self.gate.admit(claim, trust, Time::now());
         stamp.epoch = Some(epoch);
         if let Err(denial) = verdict {
@@ -190,6 +203,7 @@ async fn respond(
 ) -> http::Response<Full<Bytes>> {
     let mut response = http::Response::new(Full::new(reply.body.clone()));
     *response.status_mut() = reply.status;
+    *response.headers_mut() = reply.headers;
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static(reply.content_type));
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -4,6 +4,7 @@
 //! proxy ignores. Everyone else gets an ECDSA certificate, because browsers take no Ed25519 ones.
 
 mod client;
+mod own;
 mod server;
 
 use std::sync::{Arc, LazyLock};
@@ -12,6 +13,7 @@ use rustls::CipherSuite;
 use rustls::crypto::CryptoProvider;
 
 pub(crate) use self::client::{Pin, Verifier, load_system_roots};
+pub use self::own::OwnCertificate;
 pub use self::server::{ServerTls, TlsError};
 
 const NODE_PROTOCOL: &[u8] = b"covey-node/1";

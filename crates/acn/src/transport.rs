@@ -1,52 +1,30 @@
 //! Calling other nodes.
 
+mod exchange;
 mod hello;
 mod pool;
 mod request;
+mod route;
 
-use std::collections::HashMap;
-use std::fmt;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use covey_model::{ClusterId, NodeId, Time, Timing};
-use http::Method;
-use http::header::HOST;
-use http_body_util::Full;
+use covey_model::{ClusterId, NodeId, Timing};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
+use self::exchange::Exchange;
 pub use self::hello::HelloError;
-use self::pool::{Destination, Failure, Pool};
+use self::pool::Pool;
+pub(crate) use self::pool::send_down;
 pub use self::request::{CallError, Request};
-use crate::wire::{self, BodyHash, Envelope, ReplyText};
-use crate::{Denial, Keyring, MAX_BODY_BYTES, NodeUrl, PREFIX, Peer, SealError, Trust, body, seal};
-
-/// Enough for a dead connection, then a new clock and epoch, and one to spare.
-const MAX_ATTEMPTS: usize = 4;
-
-/// The way that calls to a node take.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Route {
-    /// To the node's own URL.
-    Direct(NodeUrl),
-}
-
-impl Route {
-    fn to(peer: &Peer) -> Option<Self> {
-        peer.url.clone().map(Self::Direct)
-    }
-}
-
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Direct(_) => f.write_str("direct"),
-        }
-    }
-}
+use self::route::Hosts;
+pub use self::route::Route;
+use crate::tunnel::{self, Guests};
+use crate::{Keyring, Peer, SealError, Trust, Tunnel, seal};
 
 /// Signs calls, finds their route and checks their replies. Clones share their connections.
 #[derive(Clone)]
@@ -56,6 +34,8 @@ struct Shared {
     keyring: Keyring,
     timing: Timing,
     links: Mutex<HashMap<NodeId, Arc<Link>>>,
+    guests: Arc<Guests>,
+    hosts: Mutex<Hosts>,
 }
 
 /// What is kept for one peer.
@@ -63,6 +43,8 @@ struct Shared {
 struct Link {
     pool: Pool,
     learned: Mutex<Learned>,
+    /// The routes on which the latest call got no answer.
+    failed_routes: Mutex<HashSet<Route>>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -76,7 +58,8 @@ struct Learned {
 impl Transport {
     /// A transport for the node that `keyring` describes.
     pub fn new(keyring: Keyring, timing: Timing) -> Self {
-        Self(Arc::new(Shared { keyring, timing, links: Mutex::default() }))
+        let (links, guests, hosts) = Default::default();
+        Self(Arc::new(Shared { keyring, timing, links, guests, hosts }))
     }
 
     /// Who this node is and whom it trusts.
@@ -86,14 +69,12 @@ impl Transport {
 
     /// Calls a member and returns the body of its reply. The future may be dropped at any point.
     ///
-    /// A request is sent again when a kept connection broke before any reply, so a handler may run twice.
+    /// A request is sent again when a kept connection or a route broke, so a handler may run twice.
     pub async fn call(&self, to: &NodeId, request: Request) -> Result<Bytes, CallError> {
         let trust = self.keyring().current();
-        let (Some(cluster), Some(peer)) = (trust.cluster, trust.members.get(to)) else {
-            return Err(CallError::NotMember { node: to.clone() });
-        };
-        let link = self.link(to);
-        let outcome = self.exchange(&trust, cluster, peer, &link, &request).await;
+        let ((cluster, peer), link) = (member(&trust, to)?, self.link(to));
+        let exchange = Exchange::new(self, (&trust, cluster), (peer, &link), &request).await?;
+        let outcome = exchange.run(self.routes(&trust, peer, &link)).await;
         match &outcome {
             Err(error) if error.is_silence() => {
                 link.learned.lock().failing = true;
@@ -125,7 +106,63 @@ impl Transport {
         to: &Peer,
         request: Request,
     ) -> Result<Bytes, CallError> {
-        self.exchange(&self.keyring().current(), cluster, to, &Link::default(), &request).await
+        let (trust, link) = (self.keyring().current(), Link::default());
+        let routes = self.routes(&trust, to, &link);
+        Exchange::new(self, (&trust, cluster), (to, &link), &request).await?.run(routes).await
+    }
+
+    /// Calls a member at its URL and in no other way, to learn whether that works.
+    pub async fn call_directly(&self, to: &NodeId, request: Request) -> Result<Bytes, CallError> {
+        let trust = self.keyring().current();
+        let ((cluster, peer), link) = (member(&trust, to)?, self.link(to));
+        Exchange::new(self, (&trust, cluster), (peer, &link), &request).await?.run(vec![Route::Direct]).await
+    }
+
+    /// Opens a tunnel to `host`, in place of any that this node has there.
+    pub async fn open_tunnel(&self, host: &NodeId) -> Result<Tunnel, CallError> {
+        self.upgrade(host, Request::post(tunnel::ROUTE, Bytes::new())).await
+    }
+
+    /// Checks that a tunnel to `host` could be opened.
+    pub async fn try_tunnel(&self, host: &NodeId) -> Result<(), CallError> {
+        self.upgrade(host, Request::post(tunnel::ROUTE, Bytes::new()).query("trial", true)).await.map(drop)
+    }
+
+    /// The members that have a tunnel to this node.
+    pub fn guests(&self) -> watch::Receiver<BTreeSet<NodeId>> {
+        self.0.guests.watch()
+    }
+
+    /// Takes a member's word on whose tunnels it hosts, and returns those that are new there.
+    pub fn hear_of_guests(&self, host: &NodeId, guests: BTreeSet<NodeId>) -> Vec<NodeId> {
+        let before = self.0.hosts.lock().insert(host.clone(), guests.clone()).unwrap_or_default();
+        let new: Vec<_> = guests.difference(&before).cloned().collect();
+        new.iter().for_each(|guest| self.forgive(guest, &Route::Relay(host.clone())));
+        new
+    }
+
+    /// Lets the next call to `node` try `route` as if it had never failed.
+    pub fn forgive(&self, node: &NodeId, route: &Route) {
+        if let Some(link) = self.0.links.lock().get(node) {
+            link.failed_routes.lock().remove(route);
+        }
+    }
+
+    /// Takes on `trust`, and forgets the tunnels of those who are no members by it.
+    pub fn set_trust(&self, trust: Trust) {
+        self.0.hosts.lock().retain(|host, _| trust.members.contains_key(host));
+        self.keyring().replace(trust);
+        self.0.guests.keep_members(&self.keyring().current());
+    }
+
+    /// Hangs up on every guest.
+    pub fn close_tunnels(&self) {
+        self.0.guests.close();
+    }
+
+    /// Whether the latest call to `node` by `route` got no answer.
+    pub fn has_failed(&self, node: &NodeId, route: &Route) -> bool {
+        self.0.links.lock().get(node).is_some_and(|link| link.failed_routes.lock().contains(route))
     }
 
     /// Whether the latest call to `node` got no answer, and nothing has come from it since.
@@ -140,7 +177,8 @@ impl Transport {
 
     /// The way that a call to `node` would take now.
     pub fn route(&self, node: &NodeId) -> Option<Route> {
-        self.keyring().current().members.get(node).and_then(Route::to)
+        let trust = self.keyring().current();
+        self.routes(&trust, trust.members.get(node)?, &self.link(node)).into_iter().next()
     }
 
     /// Encrypts `message` so that only the member `to` can [`open`](Self::open) it.
@@ -151,6 +189,14 @@ impl Transport {
     /// Reads a message that was sealed to this node.
     pub fn open(&self, sealed: &[u8]) -> Result<Vec<u8>, SealError> {
         self.keyring().current().key.open(sealed)
+    }
+
+    pub(crate) fn hosted(&self) -> &Arc<Guests> {
+        &self.0.guests
+    }
+
+    pub(crate) fn timing(&self) -> &Timing {
+        &self.0.timing
     }
 
     pub(crate) fn heard_from(&self, node: &NodeId) {
@@ -172,105 +218,18 @@ impl Transport {
         links.entry(node.clone()).or_default().clone()
     }
 
-    async fn exchange(
-        &self,
-        trust: &Trust,
-        cluster: ClusterId,
-        peer: &Peer,
-        link: &Link,
-        request: &Request,
-    ) -> Result<Bytes, CallError> {
-        if request.body.len() > MAX_BODY_BYTES {
-            return Err(CallError::TooLarge { route: request.route });
-        }
-        let (timing, body_hash) = (&self.0.timing, body::hash(&request.body).await);
-        let exchange = Exchange { timing, trust, cluster, peer, link, request, body_hash };
-        let limit = request.timeout.unwrap_or(timing.request_timeout);
-        tokio::time::timeout(limit, Box::pin(exchange.run()))
-            .await
-            .unwrap_or_else(|_| Err(CallError::TimedOut { node: peer.id.clone(), limit }))
+    fn routes(&self, trust: &Trust, peer: &Peer, link: &Link) -> Vec<Route> {
+        let is_guest = self.0.guests.sender(&peer.id).is_some();
+        route::routes(peer, is_guest, &self.0.hosts.lock(), trust, &link.failed_routes.lock())
+    }
+
+    async fn upgrade(&self, host: &NodeId, request: Request) -> Result<Tunnel, CallError> {
+        let trust = self.keyring().current();
+        let ((cluster, peer), link) = (member(&trust, host)?, self.link(host));
+        Exchange::new(self, (&trust, cluster), (peer, &link), &request).await?.upgrade().await
     }
 }
 
-/// One call, through all its attempts.
-struct Exchange<'a> {
-    timing: &'a Timing,
-    trust: &'a Trust,
-    cluster: ClusterId,
-    peer: &'a Peer,
-    link: &'a Link,
-    request: &'a Request,
-    body_hash: BodyHash,
-}
-
-impl Exchange<'_> {
-    async fn run(&self) -> Result<Bytes, CallError> {
-        for _ in 1..MAX_ATTEMPTS {
-            match self.attempt().await {
-                // The denial has taught the link what the next attempt needs.
-                Ok(None) | Err(CallError::Denied { denial: Denial::Clock | Denial::Epoch, .. }) => {}
-                Ok(Some(body)) => return Ok(body),
-                Err(error) => return Err(error),
-            }
-        }
-        self.attempt().await?.ok_or_else(|| CallError::Interrupted { node: self.peer.id.clone() })
-    }
-
-    /// Signs the request afresh and sends it. `None` if it went down a kept connection that was dead.
-    async fn attempt(&self) -> Result<Option<Bytes>, CallError> {
-        let (node, route) = (self.peer.id.clone(), self.request.route);
-        let Some(Route::Direct(url)) = Route::to(self.peer) else {
-            return Err(CallError::NoRoute { node });
-        };
-        let (request, signed_text) = self.sign(&url)?;
-        let security = self.trust.security(Some(self.peer.key));
-        let destination = Destination { url: url.clone(), security };
-        match self.link.pool.exchange(destination, request, self.timing.connect_timeout).await {
-            Ok(response) => self.check(response, &signed_text).await.map(Some),
-            Err(Failure::Stale) => Ok(None),
-            Err(Failure::Connect(cause)) => Err(CallError::Unreachable { node, url: url.to_string(), cause }),
-            Err(Failure::Interrupted) => Err(CallError::Interrupted { node }),
-            Err(Failure::TooLarge) => Err(CallError::TooLarge { route }),
-        }
-    }
-
-    fn sign(&self, url: &NodeUrl) -> Result<(http::Request<Full<Bytes>>, String), CallError> {
-        let Request { route, query, body, .. } = self.request;
-        let Learned { clock_offset_millis, epoch, .. } = *self.link.learned.lock();
-        let target = format!("{PREFIX}{route}?to={}&epoch={epoch}{query}", self.peer.id);
-        let envelope = Envelope {
-            cluster: self.cluster,
-            node: self.trust.node.clone(),
-            seconds: (Time::now().millis() + clock_offset_millis.unwrap_or(0)).div_euclid(1000),
-            nonce: rand::random(),
-            body_hash: self.body_hash,
-        };
-        let signed_text = envelope.signed_text(&Method::POST, &target);
-        let mut request = http::Request::post(format!("{}{target}", url.path()))
-            .header(HOST, url.authority())
-            .body(Full::new(body.clone()))
-            .map_err(|_| CallError::Target { route })?;
-        envelope.write(&self.trust.key.sign_bare(signed_text.as_bytes()), request.headers_mut());
-        Ok((request, signed_text))
-    }
-
-    async fn check(&self, response: http::Response<Bytes>, signed_text: &str) -> Result<Bytes, CallError> {
-        let (head, body) = response.into_parts();
-        let (node, status) = (self.peer.id.clone(), head.status);
-        if self.request.bulk && status.is_success() && !wire::is_signed(&head.headers) {
-            return Ok(body);
-        }
-        let text = ReplyText { request: signed_text, status, body_hash: body::hash(&body).await };
-        let Some(stamp) = text.verify(&self.peer.key, &head.headers) else {
-            return Err(CallError::Forged { node, status });
-        };
-        let mut learned = self.link.learned.lock();
-        learned.clock_offset_millis = Some(stamp.time.millis() - Time::now().millis());
-        learned.epoch = stamp.epoch.unwrap_or(learned.epoch);
-        match stamp.denial {
-            Some(denial) => Err(CallError::Denied { node, denial, message: wire::printable(&body) }),
-            None if status.is_success() => Ok(body),
-            None => Err(CallError::Refused { node, status, message: wire::printable(&body) }),
-        }
-    }
+fn member<'a>(trust: &'a Trust, node: &NodeId) -> Result<(ClusterId, &'a Peer), CallError> {
+    trust.cluster.zip(trust.members.get(node)).ok_or_else(|| CallError::NotMember { node: node.clone() })
 }

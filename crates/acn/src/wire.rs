@@ -16,6 +16,11 @@ pub const MAX_BODY_BYTES: usize = 64 << 20;
 /// How far a request's timestamp may be from the recipient's clock.
 pub const MAX_CLOCK_SKEW: Duration = Duration::from_secs(300);
 
+/// Under [`PREFIX`], before the id of the node that a call is to be passed on to.
+pub(crate) const RELAY: &str = "relay/";
+/// HTTP/2 wants a whole URL, though a tunnel leads to only one place.
+pub(crate) const TUNNEL_ORIGIN: &str = "http://guest";
+
 const NODE: &str = "x-aroz-node";
 const CLUSTER: &str = "x-aroz-cluster";
 const TIMESTAMP: &str = "x-aroz-timestamp";
@@ -127,6 +132,12 @@ impl ReplyText<'_> {
     fn with(&self, stamp: &str) -> String {
         format!("{}\n{}\n{stamp}\n{}", self.request, self.status.as_u16(), hex::encode(self.body_hash))
     }
+}
+
+/// The headers that a request's signature rests on.
+pub(crate) fn signature_headers(headers: &HeaderMap) -> HeaderMap {
+    let names = [NODE, CLUSTER, TIMESTAMP, NONCE, BODY_HASH, SIGNATURE].into_iter();
+    names.filter_map(|name| Some((HeaderName::from_static(name), headers.get(name)?.clone()))).collect()
 }
 
 pub(crate) fn is_signed(headers: &HeaderMap) -> bool {

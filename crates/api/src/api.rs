@@ -1,6 +1,8 @@
 //! The one way in: authenticate, find the route, run it.
 
+use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
@@ -9,19 +11,35 @@ use covey_drive::{Drive, ResumableUploads};
 use covey_identity::{Caller, Identity, Intent};
 use covey_membership::Membership;
 use covey_model::Timing;
+use covey_neighbourhood::Neighbourhood;
 use covey_replication::Replication;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, header};
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::ApiError;
 use crate::route::{Access, Call, Route};
 use crate::wire::ErrorCode;
-use crate::{system, v1, wire};
+use crate::{system, tokens, v1, wire};
 
 /// Changes that may be under way at once.
 const MAX_CHANGES: usize = 1024;
+
+const LOGIN: &str = "/system/auth/login";
+const LOGOUT: &str = "/system/auth/logout";
+const CHECK_LOGIN: &str = "/system/auth/checkLogin";
+
+/// Every route that [`Api`] serves: its method, unless it takes any, and its path.
+pub fn routes() -> Vec<(Option<Method>, String)> {
+    let tables = [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes())].into_iter();
+    let listed = tables.flat_map(|(prefix, routes)| {
+        routes.into_iter().map(move |route| (route.method, format!("{prefix}{}", route.path)))
+    });
+    listed.chain([LOGIN, LOGOUT, CHECK_LOGIN].map(|path| (None, path.to_owned()))).collect()
+}
 
 /// What the routes call on.
 pub struct Services {
@@ -33,6 +51,8 @@ pub struct Services {
     pub membership: Option<Membership>,
     /// None with `--disable-cluster`.
     pub replication: Option<Replication>,
+    /// None without mDNS.
+    pub neighbourhood: Option<Neighbourhood>,
     /// Limits how long a body may take.
     pub timing: Timing,
 }
@@ -48,6 +68,9 @@ pub(crate) struct Node {
     pub(crate) timing: Timing,
     membership: Option<Membership>,
     replication: Option<Replication>,
+    neighbourhood: Option<Neighbourhood>,
+    /// The latest address that forwarded a member's call and is no trusted proxy, and when it did.
+    pub(crate) untrusted_proxy: Mutex<Option<(IpAddr, Instant)>>,
     v1: Vec<Route>,
     system: Vec<Route>,
     changes: TaskTracker,
@@ -55,6 +78,12 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    pub(crate) fn neighbourhood(&self) -> Result<&Neighbourhood, ApiError> {
+        let message =
+            "mDNS is off on this node; start it without --allow-mdns=false, on a --host that is not loopback";
+        self.neighbourhood.as_ref().ok_or_else(|| ApiError::new(ErrorCode::NoRoute, message))
+    }
+
     pub(crate) fn membership(&self) -> Result<&Membership, ApiError> {
         self.membership.as_ref().ok_or_else(ApiError::cluster_disabled)
     }
@@ -67,7 +96,8 @@ impl Node {
 impl Api {
     /// The routes over these services.
     pub fn new(services: Services) -> Self {
-        let Services { identity, drive, membership, replication, timing } = services;
+        let Services { identity, drive, membership, replication, neighbourhood, timing } = services;
+        membership.iter().for_each(|membership| tokens::serve(membership, &identity));
         Self(Arc::new(Node {
             uploads: ResumableUploads::new(drive.clone(), timing.upload_idle),
             identity,
@@ -75,6 +105,8 @@ impl Api {
             timing,
             membership,
             replication,
+            neighbourhood,
+            untrusted_proxy: Mutex::default(),
             v1: v1::routes(),
             system: system::routes(),
             changes: TaskTracker::new(),
@@ -85,6 +117,11 @@ impl Api {
     /// Whether a request for `path` belongs here.
     pub fn serves(path: &str) -> bool {
         path.starts_with("/api/") || path.starts_with("/system/")
+    }
+
+    /// Lets the doctor know that `address` has forwarded a member's call although it is no trusted proxy.
+    pub fn note_untrusted_proxy(&self, address: IpAddr) {
+        *self.0.untrusted_proxy.lock() = Some((address, Instant::now()));
     }
 
     /// Authenticates and answers a request.
@@ -119,10 +156,12 @@ impl Api {
     async fn system(&self, head: Parts, body: Body, caller: Caller) -> Result<Response, ApiError> {
         // These three are the only routes that run without a principal.
         match head.uri.path() {
-            "/system/auth/login" => system::auth::login(&self.0, head, body, caller).await,
-            "/system/auth/logout" => system::auth::logout(&self.0, &head, caller),
-            "/system/auth/checkLogin" => Ok(system::auth::check_login(&self.0, &head, caller).await),
-            _ if self.0.membership.is_none() => Err(ApiError::cluster_disabled()),
+            LOGIN => system::auth::login(&self.0, head, body, caller).await,
+            LOGOUT => system::auth::logout(&self.0, &head, caller),
+            CHECK_LOGIN => Ok(system::auth::check_login(&self.0, &head, caller).await),
+            _ if self.0.membership.is_none() && self.0.neighbourhood.is_none() => {
+                Err(ApiError::cluster_disabled())
+            }
             _ => self.dispatch(Table::System, head, body, caller).await,
         }
     }
@@ -142,11 +181,11 @@ impl Api {
         let (route, id) = found?;
         if route.access == Access::Admin {
             node.membership()?;
-            if !who.admin {
-                return Err(ApiError::not_admin());
-            }
         }
-        let answer = (route.handler)(Call { node: node.clone(), who, head, body, id });
+        if route.access != Access::User && !(if changes { who.may_administer() } else { who.admin }) {
+            return Err(ApiError::not_admin(&who));
+        }
+        let answer = (route.handler)(Call { node: node.clone(), who, caller, head, body, id });
         if changes { self.run_to_the_end(answer).await } else { answer.await }
     }
 
@@ -183,7 +222,9 @@ impl Table {
         let mut allowed = Vec::new();
         for route in routes {
             match route.id_in(path) {
-                Some(id) if route.takes(&head.method) => return Ok((route, id.to_owned())),
+                Some(id) if route.takes(&head.method) => {
+                    return Ok((route, percent_decode_str(id).decode_utf8_lossy().into_owned()));
+                }
                 Some(_) => allowed.extend(route.method.as_ref().map(Method::as_str)),
                 None => {}
             }

@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 
+use covey_acn::CallError;
 use covey_drive::{DriveError, ErrorKind, ResumeError};
-use covey_identity::{AuthError, IdentityError};
+use covey_identity::{AccountError, AuthError, IdentityError};
 use covey_membership::MembershipError;
-use covey_model::{IdError, PathError};
+use covey_model::{IdError, PathError, Principal};
+use covey_neighbourhood::NeighbourhoodError;
 use covey_replication::HandOverError;
 use http::{HeaderName, HeaderValue, StatusCode};
 
@@ -45,8 +47,9 @@ impl ApiError {
         Self::new(ErrorCode::ClusterDisabled, "this node runs with --disable-cluster; restart it without")
     }
 
-    pub(crate) fn not_admin() -> Self {
-        let refusal = Self::new(ErrorCode::Forbidden, "only an administrator may do this");
+    pub(crate) fn not_admin(who: &Principal) -> Self {
+        let how = if who.admin { ", and not with an app password" } else { "" };
+        let refusal = Self::new(ErrorCode::Forbidden, format!("only an administrator may do this{how}"));
         Self { denied: Some(Denied::NotAdmin), ..refusal }
     }
 
@@ -78,10 +81,10 @@ impl ApiError {
 impl From<AuthError> for ApiError {
     fn from(error: AuthError) -> Self {
         let code = match error {
-            AuthError::Missing | AuthError::Wrong => ErrorCode::Unauthenticated,
-            AuthError::CrossSite => ErrorCode::Forbidden,
+            AuthError::Missing | AuthError::Wrong | AuthError::Lapsed => ErrorCode::Unauthenticated,
+            AuthError::CrossSite | AuthError::NotAdmitted => ErrorCode::Forbidden,
             AuthError::Throttled => ErrorCode::TooMany,
-            AuthError::NoAccounts => ErrorCode::Unavailable,
+            AuthError::NoAccounts | AuthError::NoVerdict => ErrorCode::Unavailable,
         };
         Self {
             headers: error.headers().iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
@@ -144,6 +147,43 @@ impl From<IdentityError> for ApiError {
     fn from(error: IdentityError) -> Self {
         let late = matches!(error, IdentityError::Late);
         Self::new(if late { ErrorCode::Unavailable } else { ErrorCode::Internal }, error)
+    }
+}
+
+impl From<AccountError> for ApiError {
+    fn from(error: AccountError) -> Self {
+        use AccountError::*;
+        let code = match error {
+            Identity(error) => return error.into(),
+            Unproven(AuthError::Wrong) => {
+                return Self::new(ErrorCode::Forbidden, "the current password is wrong");
+            }
+            Unproven(error) => return error.into(),
+            Unknown { .. } => ErrorCode::NotFound,
+            Exists { .. } => ErrorCode::Exists,
+            Ambiguous { .. } | TooMany { .. } | Name | Label(_) | Password => ErrorCode::Invalid,
+            Founder => ErrorCode::Conflict,
+            NotAllowed => ErrorCode::Forbidden,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<CallError> for ApiError {
+    fn from(error: CallError) -> Self {
+        let code = match &error {
+            CallError::Refused { status: StatusCode::FORBIDDEN, .. } => ErrorCode::Forbidden,
+            CallError::Refused { status: StatusCode::NOT_FOUND, .. } => ErrorCode::NotFound,
+            _ => ErrorCode::Unavailable,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<NeighbourhoodError> for ApiError {
+    fn from(error: NeighbourhoodError) -> Self {
+        let is_input = matches!(error, NeighbourhoodError::Mac(_));
+        Self::new(if is_input { ErrorCode::Invalid } else { ErrorCode::Unavailable }, error)
     }
 }
 

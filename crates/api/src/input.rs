@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
+use covey_identity::AuthError;
 use covey_model::{DrivePath, Space, Vpath};
 use futures_util::StreamExt;
 use http::request::Parts;
@@ -24,7 +25,13 @@ impl Call {
     /// An empty body reads as `{}`.
     pub(crate) async fn json<T: DeserializeOwned>(&mut self) -> Result<T, ApiError> {
         let bytes = small_body(std::mem::take(&mut self.body), self.node.timing.request_timeout).await?;
+        self.check_standing()?;
         json(if bytes.is_empty() { b"{}" } else { &bytes })
+    }
+
+    /// For after the body, which its sender may have held back.
+    pub(crate) fn check_standing(&self) -> Result<(), ApiError> {
+        if self.who.standing.has_lapsed() { Err(AuthError::Lapsed.into()) } else { Ok(()) }
     }
 }
 

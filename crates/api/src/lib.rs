@@ -11,7 +11,8 @@ mod route;
 mod system;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod v1;
 
-pub use api::{Api, Services};
+pub use api::{Api, Services, routes};
 pub use v1::wire;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use covey_identity::Caller;
 use covey_model::Principal;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -17,6 +18,7 @@ use crate::error::ApiError;
 pub(crate) struct Call {
     pub(crate) node: Arc<Node>,
     pub(crate) who: Principal,
+    pub(crate) caller: Caller,
     pub(crate) head: Parts,
     pub(crate) body: Body,
     /// What stood for `{id}` in the route's path.
@@ -28,7 +30,9 @@ pub(crate) struct Call {
 pub(crate) enum Access {
     /// Any account, as far as the drive allows it.
     User,
-    /// Administrators, on a node that is not running with `--disable-cluster`.
+    /// Administrators. With an app password they may only read.
+    NodeAdmin,
+    /// The same, on a node that is not running with `--disable-cluster`.
     Admin,
 }
 

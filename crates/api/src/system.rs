@@ -3,7 +3,9 @@
 
 mod agent;
 pub(crate) mod auth;
+mod identity;
 mod meta;
+mod neighbours;
 mod params;
 mod replication;
 mod storage;
@@ -39,6 +41,12 @@ pub(crate) fn routes() -> Vec<Route> {
         change("/token/new", agent::new_token),
         read("/token/list", agent::tokens),
         change("/token/revoke", agent::revoke_token),
+        read("/identity/status", identity::status),
+        Route { method: Some(Method::POST), ..change("/identity/origin", identity::set_origin) },
+        change("/identity/sync", identity::sync),
+        Route { access: Access::User, ..read("/scan", neighbours::scan) },
+        Route { access: Access::User, ..read("/record", neighbours::record) },
+        Route { access: Access::User, ..change("/wol", neighbours::wake) },
         read("/meta/status", meta::status),
         read("/meta/ls", meta::list),
         read("/meta/stat", meta::stat),

@@ -1,6 +1,7 @@
 //! Whole nodes. They talk to each other on loopback; the tests call [`Api::handle`] directly.
 
 mod access;
+mod accounts;
 mod cluster;
 mod files;
 mod history;
@@ -84,7 +85,7 @@ impl Node {
         port: Option<AbortOnDropHandle<()>>,
     ) -> Self {
         let data = folder.path().join("data");
-        let identity = Identity::open(&data, timing, membership.clone()).await.unwrap();
+        let identity = Identity::open(&data, timing, membership.clone(), &[]).await.unwrap();
         identity.ensure_admin(Some(password)).await.unwrap();
         let config = DriveConfig { data, timing, volumes: Vec::new() };
         let drive = Drive::open(config, membership.clone()).await.unwrap();
@@ -94,6 +95,7 @@ impl Node {
             drive: drive.clone(),
             membership,
             replication,
+            neighbourhood: None,
             timing,
         });
         Self { api, identity, drive, _port: port, folder }

@@ -1,9 +1,13 @@
 //! The routes under `/api/v1/`: real status codes, JSON in and out.
 
+mod accounts;
 mod cluster;
 mod content;
+mod doctor;
 mod files;
 mod history;
+mod neighbours;
+mod permissions;
 mod safety;
 mod storage;
 mod uploads;
@@ -14,7 +18,7 @@ use axum::response::{IntoResponse, Response};
 use http::{Method, header};
 
 use crate::error::ApiError;
-use crate::route::Access::{Admin, User};
+use crate::route::Access::{Admin, NodeAdmin, User};
 use crate::route::{Access, Call, Route};
 
 pub(crate) const OPENAPI: &str = include_str!("v1/openapi.json");
@@ -36,6 +40,28 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::GET, "/tokens", Admin, cluster::tokens),
         route(Method::POST, "/tokens", Admin, cluster::create_token),
         route(Method::DELETE, "/tokens/{id}", Admin, cluster::revoke_token),
+        route(Method::POST, "/doctor", Admin, doctor::examine),
+        route(Method::GET, "/neighbours", User, neighbours::list),
+        route(Method::POST, "/neighbours/wake", User, neighbours::wake),
+        route(Method::GET, "/users", NodeAdmin, accounts::users),
+        route(Method::POST, "/users", NodeAdmin, accounts::add_user),
+        route(Method::PATCH, "/users/{id}", NodeAdmin, accounts::change_user),
+        route(Method::DELETE, "/users/{id}", NodeAdmin, accounts::remove_user),
+        route(Method::POST, "/users/{id}/password", NodeAdmin, accounts::reset_password),
+        route(Method::GET, "/groups", NodeAdmin, accounts::groups),
+        route(Method::POST, "/groups", NodeAdmin, accounts::add_group),
+        route(Method::DELETE, "/groups/{id}", NodeAdmin, accounts::remove_group),
+        route(Method::GET, "/me", User, accounts::me),
+        route(Method::PUT, "/me/password", User, accounts::change_password),
+        route(Method::GET, "/me/app-passwords", User, accounts::app_passwords),
+        route(Method::POST, "/me/app-passwords", User, accounts::add_app_password),
+        route(Method::DELETE, "/me/app-passwords/{id}", User, accounts::revoke_app_password),
+        route(Method::GET, "/identity", Admin, accounts::identity),
+        route(Method::POST, "/identity/sync", Admin, accounts::sync),
+        route(Method::PUT, "/identity/origin", Admin, accounts::set_origin),
+        route(Method::GET, "/permissions", Admin, permissions::list),
+        route(Method::PUT, "/permissions", Admin, permissions::set),
+        route(Method::DELETE, "/permissions", Admin, permissions::unset),
         route(Method::GET, "/volumes", Admin, storage::volumes),
         route(Method::POST, "/volumes", Admin, storage::add_volume),
         route(Method::PATCH, "/volumes/{id}", Admin, storage::change_volume),

@@ -52,7 +52,8 @@ pub(crate) struct Client(Arc<Shared>);
 struct Shared {
     endpoint: Endpoint,
     authorization: HeaderValue,
-    is_local: bool,
+    /// None on the node itself, where the data folder stands in for it.
+    password: Option<String>,
     /// Never more than there were requests at once.
     idle: Mutex<Vec<Connection>>,
 }
@@ -70,23 +71,33 @@ impl Client {
                 found => break found?,
             }
         };
-        Ok(Self::new(Endpoint::plain(local.address)?, login::bearer(&local.secret)?, true, Vec::new()))
+        Ok(Self::new(Endpoint::plain(local.address)?, login::bearer(&local.secret)?, None, Vec::new()))
     }
 
     /// Logs in to `server`. No password is asked for until the node has shown a key that is trusted.
     pub(crate) async fn remote(server: &str, data: &Path, out: Output) -> Result<Self, Error> {
         let (endpoint, connection) = Endpoint::meet(server, data, out).await?;
-        let authorization = login::basic(&endpoint.to_string())?;
-        Ok(Self::new(endpoint, authorization, false, vec![connection]))
+        let (authorization, password) = login::basic(&endpoint.to_string())?;
+        Ok(Self::new(endpoint, authorization, Some(password), vec![connection]))
     }
 
-    fn new(endpoint: Endpoint, authorization: HeaderValue, is_local: bool, idle: Vec<Connection>) -> Self {
-        Self(Arc::new(Shared { endpoint, authorization, is_local, idle: Mutex::new(idle) }))
+    fn new(
+        endpoint: Endpoint,
+        authorization: HeaderValue,
+        password: Option<String>,
+        idle: Vec<Connection>,
+    ) -> Self {
+        Self(Arc::new(Shared { endpoint, authorization, password, idle: Mutex::new(idle) }))
     }
 
     /// Whether the node is known to share this machine's folders.
     pub(crate) fn is_local(&self) -> bool {
-        self.0.is_local
+        self.0.password.is_none()
+    }
+
+    /// The password that the user logged in with.
+    pub(crate) fn password(&self) -> Option<&str> {
+        self.0.password.as_deref()
     }
 
     /// Makes a call and reads its JSON answer. A call that only reads is repeated if the line breaks.

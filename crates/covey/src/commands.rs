@@ -3,8 +3,12 @@
 mod change;
 mod cluster;
 mod conflicts;
+mod identity;
 mod look;
+mod network;
 mod node;
+mod password;
+mod permission;
 mod policy;
 mod restore;
 mod status;
@@ -12,6 +16,7 @@ mod tally;
 mod token;
 mod trash;
 mod units;
+mod user;
 mod versions;
 mod volume;
 
@@ -27,6 +32,8 @@ use crate::transfer;
 pub(crate) enum Remote {
     /// Say whether everything is safe, and show the nodes and volumes
     Status,
+    /// Try the network, proxies, clocks and volumes, and say how to mend what is wrong
+    Doctor,
     /// Read and check this node's copies now
     Verify(status::Verify),
     /// Print a token that lets one more node join
@@ -43,6 +50,22 @@ pub(crate) enum Remote {
     Volume(volume::Volume),
     /// Show or set how many copies a folder's files get
     Policy(policy::Policy),
+    /// List, add, change or remove accounts
+    User(user::User),
+    /// List, add or remove groups
+    Group(user::Group),
+    /// Show or set who may read and write in which folders
+    Permission(permission::Permission),
+    /// Change your own password
+    Password,
+    /// List, add or revoke your passwords for WebDAV clients and scripts
+    AppPassword(password::AppPassword),
+    /// Show or change the node that judges passwords
+    Identity(identity::Identity),
+    /// List the nodes that have announced themselves on the local network
+    Nearby,
+    /// Wake a sleeping machine on the local network
+    Wake(network::Wake),
     /// List folders
     Ls(look::Ls),
     /// Show a file's details and where each copy is
@@ -83,6 +106,15 @@ impl Remote {
             Self::Node(command) => command.run(client, out).await,
             Self::Volume(command) => command.run(client, out).await,
             Self::Policy(command) => command.run(client, out).await,
+            Self::Doctor => network::doctor(client, out).await,
+            Self::User(command) => command.run(client, out).await,
+            Self::Group(command) => command.run(client, out).await,
+            Self::Permission(command) => command.run(client, out).await,
+            Self::Password => password::change(client, out).await,
+            Self::AppPassword(command) => command.run(client, out).await,
+            Self::Identity(command) => command.run(client, out).await,
+            Self::Nearby => network::nearby(client, out).await,
+            Self::Wake(command) => command.run(client, out).await,
             Self::Ls(command) => command.run(client, out).await,
             Self::Stat(command) => command.run(client, out).await,
             Self::Cat(command) => command.run(client, out).await,

@@ -98,6 +98,12 @@ pub(crate) enum Error {
     NoSuch { thing: &'static str, name: String },
     #[error("more than one {thing} is called {name:?}; give its id, which `covey {thing}` lists")]
     Ambiguous { thing: &'static str, name: String },
+    #[error("the two passwords differ; try again")]
+    PasswordsDiffer,
+    #[error("this needs a login; give --server URL, or on the node run `covey user reset-password NAME`")]
+    NotLoggedIn,
+    #[error("{0} has announced no MAC address; give the address itself")]
+    NoMac(String),
     #[error("{0} must be an absolute folder on the node, named in UTF-8")]
     VolumeFolder(PathBuf),
     #[error("{name} does not answer: {cause}")]
@@ -147,7 +153,8 @@ impl Error {
             Self::Client(error) => error.exit(),
             Self::File { problem, .. } => problem.exit(),
             Self::NoMatch(_) | Self::NoFolder(_) | Self::NoSuch { .. } => Exit::NotFound,
-            Self::NoVersion { .. } => Exit::NotFound,
+            Self::NoVersion { .. } | Self::NoMac(_) => Exit::NotFound,
+            Self::PasswordsDiffer | Self::NotLoggedIn => Exit::Invalid,
             Self::Silent { .. } => Exit::Unavailable,
             Self::Incomplete(_) => Exit::Incomplete,
             Self::System { cause, .. } => cause.into(),

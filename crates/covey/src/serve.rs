@@ -5,6 +5,7 @@ mod announce;
 mod dispatch;
 mod error;
 mod node;
+mod proxy;
 mod site;
 
 use std::path::PathBuf;

@@ -9,8 +9,9 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
-use covey_acn::NodeUrl;
+use covey_acn::{NodeUrl, OwnCertificate};
 use covey_model::{NodeId, Timing, TimingError};
+use ipnet::IpNet;
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use self::layer::Layer;
@@ -31,6 +32,8 @@ pub(crate) enum SettingsError {
     Timing(#[from] TimingError),
     #[error("{0} and {1} contradict each other; keep one of them")]
     Contradiction(&'static str, &'static str),
+    #[error("a key is given without its certificate; add --cert FILE")]
+    KeyAlone,
     #[error("there is no home folder to keep Covey's data in; name a folder with --data")]
     NoHome,
     #[error("cannot use {path:?} as a folder: {cause}")]
@@ -61,6 +64,10 @@ pub(crate) struct Settings {
     pub(crate) join: Option<String>,
     pub(crate) disable_cluster: bool,
     pub(crate) insecure: Option<bool>,
+    pub(crate) certificate: Option<OwnCertificate>,
+    pub(crate) trusted_proxies: Vec<IpNet>,
+    pub(crate) admit: Vec<String>,
+    pub(crate) allow_mdns: bool,
     pub(crate) log: LevelFilter,
     pub(crate) timing: Timing,
 }
@@ -101,6 +108,17 @@ impl Settings {
             join: layer.join,
             disable_cluster: layer.disable_cluster.unwrap_or(false),
             insecure: layer.insecure,
+            certificate: match (&layer.cert, &layer.key) {
+                (Some(chain), key) => Some(OwnCertificate {
+                    chain: absolute(chain)?,
+                    key: absolute(key.as_ref().unwrap_or(chain))?,
+                }),
+                (None, Some(_)) => return Err(SettingsError::KeyAlone),
+                (None, None) => None,
+            },
+            trusted_proxies: layer.trusted_proxies.iter().map(|network| network.0).collect(),
+            admit: layer.admit,
+            allow_mdns: layer.allow_mdns.unwrap_or(true),
             log: layer.log.map_or(LevelFilter::INFO, |Level(level)| level),
             timing,
         })

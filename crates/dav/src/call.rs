@@ -190,14 +190,28 @@ impl<'a> Call<'a> {
     }
 
     /// Checks that no lock forbids a change, and holds off new ones until the result is dropped.
-    pub(crate) fn begin(&self, at: &Vpath, reach: Reach) -> Result<Change<'a>, DavError> {
-        Ok(self.locks.begin(self.who, at, reach, &self.keys())?)
+    pub(crate) async fn begin(&self, at: &Vpath, reach: Reach) -> Result<Change<'a>, DavError> {
+        self.begin_with(at, reach, &self.keys()).await
+    }
+
+    /// A lock's refusal names its file, so it is only for those who could otherwise make the change.
+    pub(crate) async fn begin_with(
+        &self,
+        at: &Vpath,
+        reach: Reach,
+        keys: &Keys<'_>,
+    ) -> Result<Change<'a>, DavError> {
+        let begun = self.locks.begin(self.who, at, reach, keys);
+        if begun.is_err() {
+            self.drive.require_write(self.who, at, matches!(reach, Reach::Tree)).await?;
+        }
+        Ok(begun?)
     }
 
     /// The same for a write that makes `at` unless it exists. Which it does matters only under a lock.
     pub(crate) async fn begin_write(&self, at: &Vpath) -> Result<Change<'a>, DavError> {
-        match self.begin(at, Reach::Name) {
-            Err(_) if self.find(at).await?.is_some() => self.begin(at, Reach::Content),
+        match self.begin(at, Reach::Name).await {
+            Err(_) if self.find(at).await?.is_some() => self.begin(at, Reach::Content).await,
             change => change,
         }
     }

@@ -57,7 +57,7 @@ impl Drop for Grant<'_> {
 fn realm(who: &Principal, space: Space) -> Realm {
     match space {
         Space::Cluster => Realm::Cluster,
-        Space::User => Realm::Home(who.user.clone()),
+        Space::User => Realm::Home(who.id.clone()),
     }
 }
 
@@ -71,7 +71,7 @@ impl Locks {
     ) -> Result<Change<'_>, LockError> {
         let (realm, now) = (realm(who, at.space), Instant::now());
         let mut table = self.table.lock();
-        table.check(&realm, &at.path, reach, |lock| lock.opens_to(&who.user, keys), now)?;
+        table.check(&realm, &at.path, reach, |lock| lock.opens_to(&who.id, keys), now)?;
         Ok(Change { locks: self, id: table.begin(realm, at.path.clone(), reach) })
     }
 
@@ -104,7 +104,7 @@ impl Locks {
         keys: &Keys<'_>,
         expires: Instant,
     ) -> Option<Lock> {
-        let opens = |lock: &Lock| lock.opens_to(&who.user, keys);
+        let opens = |lock: &Lock| lock.opens_to(&who.id, keys);
         self.table.lock().refresh(&realm(who, at.space), &at.path, opens, expires, Instant::now())
     }
 

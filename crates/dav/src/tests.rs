@@ -53,7 +53,7 @@ impl Session {
     }
 
     fn as_user(&self, user: &str) -> Self {
-        Self { who: Principal { user: user.into(), admin: false }, ..self.clone() }
+        Self { who: Principal::named(user), ..self.clone() }
     }
 
     async fn request(&self, method: &str, path: &str, headers: Headers<'_>, body: impl RequestBody) -> Reply {

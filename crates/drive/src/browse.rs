@@ -4,11 +4,9 @@ use covey_index::{CopyState, Glob, View};
 use covey_membership::{Liveness, Roster};
 use covey_model::{DrivePath, NodeId, Principal, Space, Time, VolumeId, Vpath};
 
+use crate::access::PAGE;
 use crate::scope::Scope;
 use crate::{Drive, DriveError, Entry, Quota};
-
-/// The most entries in one page of a listing.
-const PAGE: usize = 1000;
 
 /// Whether a copy can be relied on just now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,13 +58,13 @@ impl Drive {
         limit: usize,
     ) -> Result<Vec<Entry>, DriveError> {
         let scope = self.scope(who, at.space).await?;
-        let (folder, after) = (scope.inner(&at.path)?, after.unwrap_or_default().to_owned());
-        scope
-            .read(move |scope, view| {
-                check_folder(scope, view, &folder)?;
-                Ok(view.list(&folder, &after, page(limit))?.into_iter().map(|it| scope.entry(it)).collect())
-            })
-            .await
+        let (folder, first) = (scope.inner(&at.path)?, after.unwrap_or_default().to_owned());
+        let lister = scope.clone();
+        let list = move |view: View<'_>, after: Option<&DrivePath>, limit| {
+            check_folder(&lister, view, &folder)?;
+            Ok(view.list(&folder, after.map_or(&first, |after| after.name()), limit)?)
+        };
+        Ok(scope.page(None, limit, list).await?.into_iter().map(|it| scope.entry(it)).collect())
     }
 
     /// Everything below a folder, each folder before its contents. Paged like [`Drive::list`].
@@ -79,16 +77,12 @@ impl Drive {
     ) -> Result<Vec<Entry>, DriveError> {
         let scope = self.scope(who, at.space).await?;
         let (folder, after) = (scope.inner(&at.path)?, after.map(|it| scope.inner(it)).transpose()?);
-        scope
-            .read(move |scope, view| {
-                check_folder(scope, view, &folder)?;
-                Ok(view
-                    .walk(&folder, after.as_ref(), page(limit))?
-                    .into_iter()
-                    .map(|it| scope.entry(it))
-                    .collect())
-            })
-            .await
+        let walker = scope.clone();
+        let walk = move |view: View<'_>, after: Option<&DrivePath>, limit| {
+            check_folder(&walker, view, &folder)?;
+            Ok(view.walk(&folder, after, limit)?)
+        };
+        Ok(scope.page(after, limit, walk).await?.into_iter().map(|it| scope.entry(it)).collect())
     }
 
     /// The files that match a pattern of `*`, `?` and `**`. Paged like [`Drive::list`].
@@ -105,7 +99,7 @@ impl Drive {
         loop {
             let glob = glob.clone();
             let (matches, next) = scope.read(move |_, view| Ok(view.glob(&glob, after.as_ref())?)).await?;
-            let within = matches.into_iter().filter(|shown| shown.path.is_within(&scope.home));
+            let within = matches.into_iter().filter(|it| it.path.is_within(&scope.home) && scope.may_see(it));
             found.extend(within.map(|shown| scope.entry(shown)).take(limit - found.len()));
             if next.is_none() || found.len() == limit {
                 return Ok(found);
@@ -147,12 +141,10 @@ impl Drive {
             None => namespace.volumes().iter().map(|volume| volume.status().free).sum(),
         };
         let copies = namespace.policy_for(&DrivePath::root()).copies.max(1);
-        Ok(Quota { used: namespace.index.committed().head.bytes, available: free / u64::from(copies) })
+        // The total takes in what others keep private.
+        let used = if who.admin { namespace.index.committed().head.bytes } else { 0 };
+        Ok(Quota { used, available: free / u64::from(copies) })
     }
-}
-
-fn page(limit: usize) -> u32 {
-    limit.min(PAGE) as u32
 }
 
 fn check_folder(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<(), DriveError> {

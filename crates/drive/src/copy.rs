@@ -22,6 +22,7 @@ impl Drive {
         options: MoveOptions,
     ) -> Result<Written, DriveError> {
         let mut source = self.stat(who, from).await?;
+        self.require_write(who, to, true).await?;
         if !options.condition.holds(Some(&source.etag())) {
             return Err(DriveError::Precondition(from.clone()));
         } else if to.path.is_root() {
@@ -62,6 +63,7 @@ impl Drive {
         if from.path.is_root() {
             return Err(DriveError::Root);
         }
+        self.require_write(who, from, true).await?;
         let written = self.copy(who, from, to, MoveOptions { shallow: false, ..options }).await?;
         let mut after = None;
         while written.entry.is_folder() {

@@ -41,6 +41,9 @@ impl Drive {
     ) -> Result<Download, DriveError> {
         let scope = self.scope(who, space).await?;
         let at = Vpath { space, path: entry.path.clone() };
+        if !scope.may(covey_index::Level::Read, &entry.path) {
+            return Err(DriveError::NotFound(at));
+        }
         let Some(body) = entry.body else { return Err(DriveError::IsFolder(at)) };
         let range = range.start..range.end.min(body.content.size);
         if range.is_empty() {
@@ -50,8 +53,10 @@ impl Drive {
         let mut chunks =
             Chunks::new(scope.namespace.clone(), at, scope.inner(&entry.path)?, body, numbers, &[]);
         let first = chunks.next().await?;
-        let rest =
-            stream::try_unfold(chunks, async |mut chunks| Ok(chunks.next().await?.map(|it| (it, chunks))));
+        let rest = stream::try_unfold((chunks, scope), async |(mut chunks, scope)| {
+            scope.check_standing()?;
+            Ok(chunks.next().await?.map(|it| (it, (chunks, scope))))
+        });
         let within_range = move |(number, chunk, _): (u64, Bytes, ChunkHash)| {
             let span = body.content.chunk_span(number);
             let offset = |at: u64| (at.clamp(span.start, span.end) - span.start) as usize;

@@ -170,10 +170,11 @@ impl Drive {
     pub(crate) async fn scope(&self, who: &Principal, space: Space) -> Result<Scope, DriveError> {
         let (namespace, home) = match space {
             Space::Cluster => (self.cluster()?, DrivePath::root()),
-            Space::User => (&self.0.private, DrivePath::root().join(&who.user)?),
+            Space::User => (&self.0.private, DrivePath::root().join(&who.id)?),
         };
         namespace.ready().await?;
-        Ok(Scope { namespace: namespace.clone(), who: who.clone(), space, home })
+        let scope = Scope { namespace: namespace.clone(), who: who.clone(), space, home, limits: None };
+        Ok(Scope { limits: scope.current_limits(), ..scope })
     }
 }
 

@@ -18,6 +18,14 @@ impl Drive {
     pub async fn make_folder(&self, who: &Principal, at: &Vpath, parents: bool) -> Result<Entry, DriveError> {
         let scope = self.scope(who, at.space).await?;
         let path = scope.inner(&at.path)?;
+        if let Err(refusal) = scope.require_write(&path) {
+            // Clients make every folder on their way, and take one that is there as good news.
+            return match self.stat(who, at).await {
+                Ok(entry) if parents && entry.is_folder() => Ok(entry),
+                Ok(_) => Err(DriveError::Exists(at.clone())),
+                Err(_) => Err(refusal),
+            };
+        }
         scope.check_way(&path).await?;
         let folder = path.clone();
         let make = move |scope: &Scope, txn: &mut Txn<'_>| {
@@ -81,6 +89,7 @@ impl Scope {
     ) -> Result<(), DriveError> {
         let folder = path.clone();
         let first = self.write(move |scope, txn| {
+            scope.require_write_within(&folder)?;
             scope.shown(**txn, &folder)?;
             let slot = txn.slot(&folder)?;
             scope.check(&slot, &condition)?;
@@ -105,6 +114,7 @@ impl Scope {
         txn: &mut Txn<'_>,
         folder: &DrivePath,
     ) -> Result<(), DriveError> {
+        self.require_write_within(folder)?;
         self.keep_parent(txn, folder)?;
         let mut batch = vec![self.shown(**txn, folder)?];
         let mut after = None;
@@ -120,6 +130,7 @@ impl Scope {
     }
 
     fn amend(&self, txn: &mut Txn<'_>, path: &DrivePath, amendment: Amendment) -> Result<Entry, DriveError> {
+        self.require_write(path)?;
         let (old, slot) = (self.shown(**txn, path)?.version, txn.slot(path)?);
         self.check(&slot, &amendment.condition)?;
         let mut version =

@@ -70,6 +70,20 @@ pub enum DriveError {
     Overlap { from: Vpath, to: Vpath },
     #[error("only an admin may do this")]
     NotAdmin,
+    #[error("you may not change {0}; an admin can allow it with `covey permission set`")]
+    ReadOnly(Vpath),
+    #[error("{0} holds a folder that you may not change; ask an admin, or take the rest one by one")]
+    Guarded(Vpath),
+    #[error("{0} has permissions of its own, which would move with it; ask an admin")]
+    HasPermissions(Vpath),
+    #[error("you may read only parts of {0}; name one of those")]
+    Passage(Vpath),
+    #[error("the account has changed since this request began; send it again")]
+    Lapsed,
+    #[error("{0} has no such permission of its own; `covey permission` lists those that are set")]
+    NoPermission(Vpath),
+    #[error("there are already {0} permissions; unset some, or use groups")]
+    TooManyPermissions(usize),
     #[error(transparent)]
     Path(#[from] PathError),
     #[error(
@@ -177,6 +191,11 @@ impl DriveError {
                 ErrorKind::NotFound
             }
             E::NoParent(_) => ErrorKind::NoParent,
+            E::ReadOnly(_) | E::Guarded(_) | E::HasPermissions(_) | E::Passage(_) | E::Lapsed => {
+                ErrorKind::Forbidden
+            }
+            E::NoPermission(_) => ErrorKind::NotFound,
+            E::TooManyPermissions(_) => ErrorKind::Invalid,
             E::Rule(RuleError::NoSuchNode(_)) => ErrorKind::NotFound,
             E::Rule(_) | E::NotMissing(_) => ErrorKind::Invalid,
             E::VolumeRemoved(_) | E::OutsideWindow(_) => ErrorKind::Unavailable,

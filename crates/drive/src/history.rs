@@ -11,11 +11,9 @@ use covey_model::{DrivePath, Principal, Space, Time, Vpath};
 pub use self::expiry::Emptied;
 pub(crate) use self::expiry::Stopwatch;
 pub use self::restore::{RestoreOptions, Restored};
+use crate::access::PAGE;
 use crate::scope::Scope;
 use crate::{Drive, DriveError, Entry};
-
-/// The most items in one page of a listing.
-const PAGE: usize = 1000;
 
 /// A file or folder that was deleted or replaced, and can be restored.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,13 +40,12 @@ impl Drive {
     ) -> Result<Vec<OldEntry>, DriveError> {
         let scope = self.scope(who, at.space).await?;
         let (path, after) = (scope.inner(&at.path)?, after.map(|it| scope.inner(it)).transpose()?);
-        let list = move |scope: &Scope, view: View<'_>| {
+        let list = move |view: View<'_>, after: Option<&DrivePath>, limit| {
             let itself = if after.is_none() { view.former(&path, Sought::DELETED)? } else { None };
             let file = itself.filter(|former| former.past.version.body.is_some());
-            let page = file.into_iter().chain(view.trash(&path, after.as_ref(), limit.min(PAGE))?);
-            Ok(page.take(limit.min(PAGE)).map(|former| scope.old_entry(former)).collect())
+            Ok(file.into_iter().chain(view.trash(&path, after, limit as usize)?).collect())
         };
-        scope.read(list).await
+        Ok(scope.page(after, limit, list).await?.into_iter().map(|former| scope.old_entry(former)).collect())
     }
 
     /// The files that were at a path, and the earlier versions of the one that is there now, also from
@@ -96,12 +93,10 @@ impl Drive {
         limit: usize,
     ) -> Result<Vec<Entry>, DriveError> {
         let (scope, after) = (self.scope(who, Space::Cluster).await?, after.cloned());
-        let list = move |scope: &Scope, view: View<'_>| {
-            let page =
-                view.conflict_copies(&after.unwrap_or_else(DrivePath::root), limit.min(PAGE) as u32)?;
-            Ok(page.into_iter().map(|shown| scope.entry(shown)).collect())
+        let list = |view: View<'_>, after: Option<&DrivePath>, limit| {
+            Ok(view.conflict_copies(after.unwrap_or(&DrivePath::root()), limit)?)
         };
-        scope.read(list).await
+        Ok(scope.page(after, limit, list).await?.into_iter().map(|shown| scope.entry(shown)).collect())
     }
 }
 
@@ -118,12 +113,14 @@ impl Scope {
         path: &DrivePath,
         mut visit: impl FnMut(Former),
     ) -> Result<(), DriveError> {
+        self.require_entry(path)?;
         let id = match view.slot(path)?.file() {
             Some(file) => Some(file.id),
             None => view.former(path, Sought::DELETED)?.map(|former| former.past.version.id),
         };
         Ok(view.each_version(path, id, |former| {
-            if former.past.version.body.is_some() && former.path.is_within(&self.home) {
+            let is_own_file = former.past.version.body.is_some() && former.path.is_within(&self.home);
+            if is_own_file && self.may_recall(view, &former).unwrap_or(false) {
                 visit(former);
             }
         })?)

@@ -4,6 +4,7 @@
 //! happen here once. A write is durable on a volume before the index names it, a read checks every chunk
 //! before passing it on, and neither waits for a leader.
 
+mod access;
 mod admin;
 mod browse;
 mod budget;
@@ -40,7 +41,7 @@ mod wire;
 pub use admin::{FolderPolicy, IndexStatus};
 pub use browse::{CopyHealth, CopyInfo};
 pub use checksum::{Algorithm, Checksum, ChecksumError};
-pub use covey_index::Policy;
+pub use covey_index::{Level, Permissions, Policy, Subject};
 pub use covey_scheduling::Weights;
 pub use covey_volume::{ScanReport, VerifyReport};
 pub use departure::Departure;

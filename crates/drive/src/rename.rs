@@ -73,6 +73,8 @@ impl Rename {
     /// Refuses a rename that cannot go ahead. Says whether the destination must be removed first,
     /// which it must unless one file replaces another.
     fn check(&self, scope: &Scope, view: View<'_>, options: &MoveOptions) -> Result<bool, DriveError> {
+        scope.require_movable(&self.from)?;
+        scope.require_write_within(&self.to)?;
         scope.shown(view, &self.from)?;
         let (source, target) = (view.slot(&self.from)?, view.slot(&self.to)?);
         scope.check(&source, &options.condition)?;
@@ -127,6 +129,9 @@ impl Rename {
             (_, None) => txn.move_policies(&self.from, &self.to)?,
             (None, Some(_)) => txn.copy_policies(&self.from, &self.to).map(drop)?,
             (Some(_), Some(_)) => {}
+        }
+        if after.is_none() {
+            txn.copy_permissions(&self.from, &self.to, true)?;
         }
         let sql = match next {
             Some(_) => "INSERT OR IGNORE INTO renames (source, target) VALUES (?1, ?2)",

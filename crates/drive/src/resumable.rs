@@ -104,7 +104,7 @@ type Answer<T> = oneshot::Sender<Result<T, ResumeError>>;
 enum Order {
     Report(Answer<UploadProgress>),
     Append { offset: u64, piece: Bytes, answer: Answer<UploadProgress> },
-    Finish(Answer<Written>),
+    Finish(Principal, Answer<Written>),
     Abort(Answer<()>),
 }
 
@@ -146,7 +146,7 @@ impl ResumableUploads {
 
     /// Publishes the file.
     pub async fn finish(&self, who: &Principal, id: &str) -> Result<Written, ResumeError> {
-        self.ask(who, id, Order::Finish).await
+        self.ask(who, id, |answer| Order::Finish(who.clone(), answer)).await
     }
 
     /// Discards the upload.
@@ -181,7 +181,7 @@ impl ResumableUploads {
         order: impl FnOnce(Answer<T>) -> Order,
     ) -> Result<T, ResumeError> {
         let orders = match self.table.lock().sessions.get(id) {
-            Some(session) if session.owner.user == who.user => session.orders.clone(),
+            Some(session) if session.owner.id == who.id => session.orders.clone(),
             _ => return Err(ResumeError::Unknown),
         };
         let (answer, answered) = oneshot::channel();
@@ -193,8 +193,7 @@ impl ResumableUploads {
 impl Table {
     fn find(&self, who: &Principal, plan: &UploadPlan) -> Option<String> {
         let mut sessions = self.sessions.iter();
-        let (id, _) =
-            sessions.find(|(_, session)| session.owner.user == who.user && session.plan == *plan)?;
+        let (id, _) = sessions.find(|(_, session)| session.owner.id == who.id && session.plan == *plan)?;
         Some(id.clone())
     }
 
@@ -267,12 +266,12 @@ async fn serve(
                 }
                 Err(refusal) => tell(answer, Err(refusal)),
             },
-            Order::Finish(answer) if progress.offset < progress.size => {
+            Order::Finish(_, answer) if progress.offset < progress.size => {
                 tell(answer, Err(ResumeError::Short { received: progress.offset, size: progress.size }));
             }
-            Order::Finish(answer) => {
+            Order::Finish(who, answer) => {
                 queue.close();
-                return tell(answer, upload.finish().await.map_err(Into::into));
+                return tell(answer, upload.continued_by(who).finish().await.map_err(Into::into));
             }
             Order::Abort(answer) => {
                 queue.close();

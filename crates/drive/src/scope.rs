@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use covey_index::{Replace, Shown, Slot, Txn, Version, View};
+use covey_index::{Level, Permissions, Replace, Shown, Slot, Txn, Version, View};
 use covey_membership::Liveness;
 use covey_model::{DrivePath, NodeId, Principal, Space, Vpath};
 use futures_util::stream::FuturesUnordered;
@@ -20,6 +20,8 @@ pub(crate) struct Scope {
     pub(crate) space: Space,
     /// What the user sees as the top of the drive.
     pub(crate) home: DrivePath,
+    /// The permissions that bound the user when the call began.
+    pub(crate) limits: Option<Arc<Permissions>>,
 }
 
 impl Scope {
@@ -47,6 +49,8 @@ impl Scope {
 
     pub(crate) fn entry(&self, shown: Shown) -> Entry {
         let Version { id, body, modified, created, author, checksums, properties, .. } = shown.version;
+        let is_passage = !self.may(Level::Read, &shown.path);
+        let (author, properties) = if is_passage { Default::default() } else { (author, properties) };
         let (path, version) = (self.outer_path(shown.path), shown.stamp / 1000);
         Entry { path, id, body, modified, created, author, version, properties, checksums }
     }
@@ -54,8 +58,8 @@ impl Scope {
     /// What is at `path`. A home exists before anything was put in it.
     pub(crate) fn shown(&self, view: View<'_>, path: &DrivePath) -> Result<Shown, DriveError> {
         let found = if *path == self.home { view.stat(&DrivePath::root()) } else { view.stat(path) }?;
-        let shown = found.ok_or_else(|| DriveError::NotFound(self.outer(path)))?;
-        Ok(Shown { path: path.clone(), ..shown })
+        let shown = found.map(|shown| Shown { path: path.clone(), ..shown }).filter(|it| self.may_see(it));
+        shown.ok_or_else(|| DriveError::NotFound(self.outer(path)))
     }
 
     pub(crate) fn stat(&self, view: View<'_>, path: &DrivePath) -> Result<Entry, DriveError> {
@@ -102,8 +106,7 @@ impl Scope {
     }
 
     pub(crate) fn put_folder(&self, txn: &mut Txn<'_>, path: &DrivePath) -> Result<(), DriveError> {
-        let folder =
-            Version { author: self.who.user.to_string(), ..Version::new(txn.new_id(), None, txn.now()) };
+        let folder = Version { author: self.who.author(), ..Version::new(txn.new_id(), None, txn.now()) };
         Ok(txn.put(txn.slot(path)?, &folder, Replace::Nothing)?)
     }
 
@@ -179,13 +182,15 @@ impl Scope {
         self.namespace.index.read(move |view| read(&scope, view)).await
     }
 
-    /// Changes the index with this scope at hand, unless the node is leaving.
+    /// Changes the index with this scope at hand, unless the node is leaving. An upload may have begun long
+    /// ago, so the permissions are those of now.
     pub(crate) async fn write<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Self, &mut Txn<'_>) -> Result<T, DriveError> + Send + 'static,
     ) -> Result<T, DriveError> {
-        let scope = self.clone();
+        let scope = Self { limits: self.current_limits(), ..self.clone() };
         let change = move |txn: &mut Txn<'_>| {
+            scope.check_standing()?;
             scope.namespace.check_open()?;
             scope.namespace.reserve.release_if_needed();
             change(&scope, txn)

@@ -84,6 +84,7 @@ fn check(
     path: &DrivePath,
     options: &WriteOptions,
 ) -> Result<Slot, DriveError> {
+    scope.require_write(path)?;
     let slot = view.slot(path)?;
     if slot.is_folder() {
         return Err(DriveError::IsFolder(scope.outer(path)));
@@ -97,6 +98,12 @@ impl Upload {
     /// The bytes taken so far.
     pub fn received(&self) -> u64 {
         self.received
+    }
+
+    /// Lets the rights that its user has now count, in place of those at its beginning.
+    pub(crate) fn continued_by(mut self, who: Principal) -> Self {
+        self.destination.scope.who = who;
+        self
     }
 
     /// Appends bytes. If this fails or is cancelled, the upload cannot be finished.
@@ -274,8 +281,7 @@ impl Destination {
             let old = slot.file().cloned();
             let replaced = old.is_some();
             let old = old.unwrap_or_else(|| Version::new(txn.new_id(), None, txn.now()));
-            let (author, properties) =
-                (scope.who.user.to_string(), options.properties.unwrap_or(old.properties));
+            let (author, properties) = (scope.who.author(), options.properties.unwrap_or(old.properties));
             txn.put(
                 slot,
                 &Version { body: Some(body), modified, author, checksums, properties, ..old },

@@ -34,8 +34,8 @@ impl<'a> Credentials<'a> {
 }
 
 /// Windows sends `DOMAIN\user`, whatever was typed.
-pub(crate) fn account_name(user: &str) -> &str {
-    user.rsplit_once('\\').map_or(user, |(_, name)| name)
+pub(crate) fn account_name(user: &str) -> String {
+    crate::name::normal(user.rsplit_once('\\').map_or(user, |(_, name)| name))
 }
 
 #[cfg(test)]

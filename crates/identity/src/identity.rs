@@ -1,5 +1,6 @@
 //! The service that says who is asking.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,11 +11,14 @@ use http::{HeaderMap, HeaderValue, header};
 use subtle::ConstantTimeEq;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::accounts::{Account, Directory, Store, is_alone};
-use crate::checker::Checker;
+use crate::checker::{Checked, Checker};
 use crate::credentials::{Credentials, MAX_PASSWORD_BYTES, account_name};
+use crate::directory::{Directory, is_alone, user_key};
+use crate::password::{self, Typed};
 use crate::session::Sessions;
-use crate::{AuthError, IdentityError, Intent, Stay, password, spread};
+use crate::spread::Mirror;
+use crate::store::Store;
+use crate::{AuthError, IdentityError, Intent, Stay, name};
 
 /// The connection that a request came over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,65 +42,74 @@ pub enum AdminAccount {
 
 /// Accounts, password checks and sessions. Cheap to clone; its task ends with the last clone.
 #[derive(Clone)]
-pub struct Identity(Arc<Shared>);
+pub struct Identity(pub(crate) Arc<Shared>);
 
-struct Shared {
-    store: Store,
-    checker: Checker,
+pub(crate) struct Shared {
+    pub(crate) store: Store,
+    pub(crate) checker: Arc<Checker>,
+    /// The names of the groups that may log in here. If it is empty, everyone may.
+    pub(crate) admitted: BTreeSet<String>,
     sessions: Sessions,
     local_secret: String,
-    membership: Option<Membership>,
-    timing: Timing,
-    _spreading: Option<AbortOnDropHandle<()>>,
+    mirror: Option<(Arc<Mirror>, AbortOnDropHandle<()>)>,
 }
 
 impl Identity {
-    /// Reads the accounts in the `data` folder. Without a membership they stay on this node.
+    /// Reads the accounts in the `data` folder. Without a membership they stay on this node. If any groups
+    /// are to be `admitted`, no other cluster account but an administrator's can log in here.
     pub async fn open(
         data: &Path,
         timing: Timing,
         membership: Option<Membership>,
+        admitted: &[String],
     ) -> Result<Self, IdentityError> {
-        let store = Store::open(data).await?;
+        let (store, checker) = (Store::open(data).await?, Arc::new(Checker::new()));
+        let mirror = membership.map(|membership| Mirror::start(store.clone(), membership, timing));
+        mirror.iter().for_each(|(mirror, _)| mirror.answer_questions(checker.clone()));
         Ok(Self(Arc::new(Shared {
-            _spreading: membership.as_ref().map(|membership| spread::start(&store, membership, timing)),
             store,
-            checker: Checker::new(),
+            checker,
+            admitted: admitted.iter().map(|group| name::normal(group)).collect(),
             sessions: Sessions::default(),
             local_secret: hex::encode(rand::random::<[u8; 32]>()),
-            membership,
-            timing,
+            mirror,
         })))
     }
 
     /// Makes `admin` if the node has no account and no peer. Call it at every start, after founding or joining.
     pub async fn ensure_admin(&self, password: Option<&str>) -> Result<AdminAccount, IdentityError> {
-        let roster = self.0.membership.as_ref().map(Membership::roster);
+        let roster = self.mirror().map(|mirror| mirror.membership.roster());
         if !roster.as_deref().is_none_or(is_alone) {
             return Ok(AdminAccount::Unchanged);
-        } else if !self.0.store.current().accounts.is_empty() {
+        } else if !self.0.store.current().stored.shared.is_empty() {
             return self.follow_membership().await.map(|()| AdminAccount::Unchanged);
         }
         let text = password.map_or_else(password::generate, str::to_owned);
         if !(1..=MAX_PASSWORD_BYTES).contains(&text.len()) {
             return Err(IdentityError::Password);
         }
-        let cluster = roster.and_then(|roster| Some(roster.cluster.as_ref()?.id));
-        let founded = Directory::founded(self.0.checker.hash(text.clone()).await, cluster);
-        Ok(match self.0.store.update(|own| own.accounts.is_empty().then_some(founded)).await? {
-            false => AdminAccount::Unchanged,
-            true if password.is_some() => AdminAccount::Created,
-            true => AdminAccount::Generated(text),
-        })
+        let stored = self.0.checker.hash(Typed::new(&text)).await;
+        let founded = self.0.store.update(|_, own| {
+            if !own.shared.is_empty() {
+                return Ok(AdminAccount::Unchanged);
+            }
+            let (key, now) = (|field| user_key(Principal::ADMIN, field), Time::now());
+            own.cluster = roster.and_then(|roster| Some(roster.cluster.as_ref()?.id));
+            own.shared.set(key(""), Principal::ADMIN, now);
+            own.shared.set(key("/admin"), true, now);
+            own.shared.set(key("/password"), stored, now);
+            Ok(if password.is_some() { AdminAccount::Created } else { AdminAccount::Generated(text) })
+        });
+        founded.await
     }
 
     /// Returns once the accounts are those of the cluster that the node has just founded or joined.
     pub async fn follow_membership(&self) -> Result<(), IdentityError> {
-        let Some(membership) = &self.0.membership else { return Ok(()) };
-        spread::claim(&self.0.store, membership).await?;
+        let Some(mirror) = self.mirror() else { return Ok(()) };
+        mirror.claim().await?;
         let mut directory = self.0.store.watch();
-        let arrived = directory.wait_for(|directory| directory.applies(&membership.roster()));
-        match tokio::time::timeout(self.0.timing.request_timeout, arrived).await {
+        let arrived = directory.wait_for(|directory| directory.applies(&mirror.membership.roster()));
+        match tokio::time::timeout(mirror.timing.request_timeout, arrived).await {
             Ok(Ok(_)) => Ok(()),
             _ => Err(IdentityError::Late),
         }
@@ -125,13 +138,15 @@ impl Identity {
             }
             Credentials::Basic { user, password } => {
                 intent.check_origin(headers)?;
-                let (directory, name) = (self.directory()?, account_name(&user));
-                Ok(self.check(&directory, name, &password, caller).await?.principal(name))
+                match self.check_app_password(&user, &password)? {
+                    Some(who) => Ok(who),
+                    None => Ok(self.check_password(&user, &password, caller).await?.0),
+                }
             }
         }
     }
 
-    /// Opens a session on this node and gives the `Set-Cookie` value for it.
+    /// Opens a session on this node and gives the `Set-Cookie` value for it. An app password opens none.
     pub async fn login(
         &self,
         user: &str,
@@ -139,9 +154,8 @@ impl Identity {
         stay: Stay,
         caller: Caller,
     ) -> Result<HeaderValue, AuthError> {
-        let (directory, name) = (self.directory()?, account_name(user));
-        let account = self.check(&directory, name, password, caller).await?;
-        Ok(self.0.sessions.open(name, account.password.stamp(), stay, caller.tls, Time::now()))
+        let (who, stamp) = self.check_password(user, password, caller).await?;
+        Ok(self.0.sessions.open(&who.id, &stamp, stay, caller.tls, Time::now()))
     }
 
     /// Ends the request's session, if it has one, and gives the `Set-Cookie` value that clears it.
@@ -149,35 +163,69 @@ impl Identity {
         self.0.sessions.close(headers, caller.tls)
     }
 
+    /// The account with this id as it is now, if this node admits it.
+    pub fn principal(&self, id: &str) -> Option<Principal> {
+        let directory = self.directory().ok()?;
+        self.admit(&directory, &directory.accounts.get(id)?.who).ok()
+    }
+
     fn resume(&self, headers: &HeaderMap) -> Result<Principal, AuthError> {
         let session = self.0.sessions.find(headers, Time::now()).ok_or(AuthError::Missing)?;
-        match self.directory()?.accounts.get(&session.user) {
+        let directory = self.directory()?;
+        match directory.accounts.get(&session.user) {
             Some(account) if account.password.stamp() == session.stamp => {
-                Ok(account.principal(&session.user))
+                self.admit(&directory, &account.who)
             }
             _ => Err(AuthError::Missing),
         }
     }
 
-    async fn check<'a>(
-        &self,
-        directory: &'a Directory,
-        name: &str,
-        password: &str,
-        caller: Caller,
-    ) -> Result<&'a Account, AuthError> {
-        let account = directory.accounts.get(name);
-        self.0
-            .checker
-            .check(name, password, account.map(|account| &account.password), caller.address)
-            .await?;
-        account.ok_or(AuthError::Wrong)
+    /// Not throttled: nobody can guess one.
+    fn check_app_password(&self, user: &str, password: &str) -> Result<Option<Principal>, AuthError> {
+        let (directory, hash) = (self.directory()?, blake3::hash(password.as_bytes()).to_hex());
+        let account = directory.login(&account_name(user)).filter(|account| {
+            account.app_passwords.iter().any(|(_, it)| it.blake3.as_bytes().ct_eq(hash.as_bytes()).into())
+        });
+        account.map(|it| Ok(Principal { delegated: true, ..self.admit(&directory, &it.who)? })).transpose()
     }
 
-    fn directory(&self) -> Result<Arc<Directory>, AuthError> {
+    /// Also gives the password's stamp.
+    pub(crate) async fn check_password(
+        &self,
+        user: &str,
+        password: &str,
+        caller: Caller,
+    ) -> Result<(Principal, String), AuthError> {
+        let (name, password) = (account_name(user), Typed::new(password));
+        // Once more if the origin turns out to know better. Should the two still differ, the mirror decides.
+        for mirror in [self.mirror(), self.mirror(), None] {
+            let directory = self.directory()?;
+            let account = directory.login(&name);
+            let origin = async {
+                let Some(mirror) = mirror.filter(|_| account.is_none_or(|account| !account.who.local)) else {
+                    return Ok(None);
+                };
+                mirror.ask_origin(account.map(|it| &*it.who.id), &password, &directory.digest).await
+            };
+            let checked = self.0.checker.check(&name, account, &password, caller.address, origin).await?;
+            if let (Checked::Right, Some(account)) = (checked, account) {
+                return Ok((self.admit(&directory, &account.who)?, account.password.stamp().to_owned()));
+            }
+        }
+        Err(AuthError::Wrong)
+    }
+
+    fn admit(&self, directory: &Directory, who: &Principal) -> Result<Principal, AuthError> {
+        if directory.admits(who, &self.0.admitted) { Ok(who.clone()) } else { Err(AuthError::NotAdmitted) }
+    }
+
+    pub(crate) fn mirror(&self) -> Option<&Arc<Mirror>> {
+        self.0.mirror.as_ref().map(|(mirror, _)| mirror)
+    }
+
+    pub(crate) fn directory(&self) -> Result<Arc<Directory>, AuthError> {
         let directory = self.0.store.current();
-        let applies =
-            self.0.membership.as_ref().is_none_or(|membership| directory.applies(&membership.roster()));
+        let applies = self.mirror().is_none_or(|mirror| directory.applies(&mirror.membership.roster()));
         if applies { Ok(directory) } else { Err(AuthError::NoAccounts) }
     }
 }

@@ -19,6 +19,20 @@ const MAX_PASSES: u32 = 16;
 /// it does not shrink. A larger one is always unmapped, and its untouched pages cost nothing.
 const RESERVED_KIB: usize = 33 * 1024;
 
+/// The SHA-512 of a password as it was typed, in hex.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Typed(String);
+
+impl Typed {
+    pub(crate) fn new(password: &str) -> Self {
+        Self(hex::encode(Sha512::digest(password)))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 /// What is kept of a password.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct StoredPassword {
@@ -30,7 +44,7 @@ pub(crate) struct StoredPassword {
 }
 
 impl StoredPassword {
-    pub(crate) fn new(password: &str) -> Self {
+    pub(crate) fn new(password: &Typed) -> Self {
         let mut stored = Self::decoy();
         stored.hash = stored.derive(password).expect("the built-in parameters are valid");
         stored
@@ -42,7 +56,7 @@ impl StoredPassword {
         Self { scheme: SCHEME.into(), memory_kib: MEMORY_KIB, passes: PASSES, salt: random(), hash: random() }
     }
 
-    pub(crate) fn matches(&self, password: &str) -> bool {
+    pub(crate) fn matches(&self, password: &Typed) -> bool {
         self.derive(password).is_some_and(|hash| hash.as_bytes().ct_eq(self.hash.as_bytes()).into())
     }
 
@@ -51,17 +65,17 @@ impl StoredPassword {
         &self.salt
     }
 
-    fn derive(&self, password: &str) -> Option<String> {
+    fn derive(&self, password: &Typed) -> Option<String> {
         if self.scheme != SCHEME || self.memory_kib > MAX_MEMORY_KIB || self.passes > MAX_PASSES {
             return None;
         }
         let params = Params::new(self.memory_kib, self.passes, 1, None).ok()?;
         let mut memory = Vec::with_capacity(params.block_count().max(RESERVED_KIB));
         memory.resize(params.block_count(), Block::new());
-        let (inner, salt) = (hex::encode(Sha512::digest(password)), hex::decode(&self.salt).ok()?);
+        let salt = hex::decode(&self.salt).ok()?;
         let mut hash = [0; 32];
         Argon2::new(Algorithm::Argon2id, Version::V0x13, params)
-            .hash_password_into_with_memory(inner.as_bytes(), &salt, &mut hash, &mut memory)
+            .hash_password_into_with_memory(password.0.as_bytes(), &salt, &mut hash, &mut memory)
             .ok()?;
         Some(hex::encode(hash))
     }
@@ -80,17 +94,17 @@ mod tests {
 
     #[test]
     fn only_the_password_matches() {
-        let stored = StoredPassword::new("correct horse");
-        assert!(stored.matches("correct horse"));
-        assert!(!stored.matches("correct horse "));
-        assert!(!StoredPassword::decoy().matches(""));
+        let stored = StoredPassword::new(&Typed::new("correct horse"));
+        assert!(stored.matches(&Typed::new("correct horse")));
+        assert!(!stored.matches(&Typed::new("correct horse ")));
+        assert!(!StoredPassword::decoy().matches(&Typed::new("")));
     }
 
     #[test]
     fn a_record_that_is_unknown_or_too_dear_matches_nothing() {
-        let stored = StoredPassword::new("x");
-        assert!(!StoredPassword { scheme: "later".into(), ..stored.clone() }.matches("x"));
-        assert!(!StoredPassword { memory_kib: u32::MAX, ..stored.clone() }.matches("x"));
-        assert!(!StoredPassword { passes: u32::MAX, ..stored }.matches("x"));
+        let stored = StoredPassword::new(&Typed::new("x"));
+        assert!(!StoredPassword { scheme: "later".into(), ..stored.clone() }.matches(&Typed::new("x")));
+        assert!(!StoredPassword { memory_kib: u32::MAX, ..stored.clone() }.matches(&Typed::new("x")));
+        assert!(!StoredPassword { passes: u32::MAX, ..stored }.matches(&Typed::new("x")));
     }
 }

@@ -30,6 +30,7 @@ impl Stay {
 
 #[derive(Clone)]
 pub(crate) struct Session {
+    /// The account's id.
     pub(crate) user: String,
     /// Of the password that opened it. A new password ends the session.
     pub(crate) stamp: String,
@@ -42,13 +43,15 @@ pub(crate) struct Session {
 pub(crate) struct Sessions(Mutex<HashMap<blake3::Hash, Session>>);
 
 impl Sessions {
-    /// Gives the `Set-Cookie` value. When the table is full, the session nearest its end makes room.
+    /// Gives the `Set-Cookie` value. When the table is full, the user's own session that is nearest its end
+    /// makes room, so that nobody can log others out by logging in.
     pub(crate) fn open(&self, user: &str, stamp: &str, stay: Stay, tls: bool, now: Time) -> HeaderValue {
         let secret = hex::encode(rand::random::<[u8; 32]>());
         let expires = Time::from_seconds(now.seconds().saturating_add_unsigned(stay.length().as_secs()));
         let mut sessions = self.0.lock();
         if sessions.len() >= MAX_SESSIONS
-            && let Some((&oldest, _)) = sessions.iter().min_by_key(|(_, session)| session.expires)
+            && let Some((&oldest, _)) =
+                sessions.iter().min_by_key(|(_, it)| (it.expires > now, it.user != user, it.expires))
         {
             sessions.remove(&oldest);
         }

@@ -15,7 +15,7 @@ use crate::{AdminAccount, AuthError, Caller, Identity, IdentityError, Intent, St
 const CALLER: Caller = Caller { address: std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), tls: false };
 
 async fn open(data: &TempDir) -> Result<Identity, IdentityError> {
-    Identity::open(data.path(), Timing::default(), None).await
+    Identity::open(data.path(), Timing::default(), None, &[]).await
 }
 
 async fn founded(data: &TempDir) -> Identity {
@@ -94,6 +94,6 @@ async fn an_unusable_password_or_file_makes_no_account() {
     }
     std::fs::write(&file, "{").unwrap();
     assert!(matches!(open(&data).await, Err(IdentityError::Damaged { .. })));
-    std::fs::write(&file, r#"{"format": 2, "version": 0, "accounts": {}}"#).unwrap();
+    std::fs::write(&file, r#"{"format": 2}"#).unwrap();
     assert!(matches!(open(&data).await, Err(IdentityError::Format(2))));
 }

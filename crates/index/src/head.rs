@@ -60,7 +60,7 @@ pub struct Head {
     /// How long this node has been running with history to keep.
     pub(crate) running_millis: i64,
     pub(crate) log_bytes: u64,
-    /// Grows whenever a policy or a setting changes.
+    /// Grows whenever a policy, a permission or a setting changes.
     pub(crate) rule_changes: u64,
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use crate::row::{Dot, Stamp};
 use crate::store::{Clock, connect};
-use crate::{Head, IndexError, Policies, Settings, Store, Txn, View};
+use crate::{Head, IndexError, Permissions, Policies, Settings, Store, Txn, View};
 
 /// Changes that may wait for the writer, and the most that share one commit.
 const QUEUE: usize = 256;
@@ -37,6 +37,8 @@ pub struct Committed {
     pub own: Dot,
     /// Every policy that is set.
     pub policies: Arc<Policies>,
+    /// Every permission that is set.
+    pub permissions: Arc<Permissions>,
     /// Every setting.
     pub settings: Arc<Settings>,
 }
@@ -228,12 +230,21 @@ impl InPlace {
 fn announcements(
     store: &Store,
 ) -> Result<(watch::Sender<Committed>, watch::Receiver<Committed>), IndexError> {
-    let (policies, settings) = rules(store)?;
-    Ok(watch::channel(Committed { head: store.head(), own: store.author.last, policies, settings }))
+    let (policies, permissions, settings) = rules(store)?;
+    Ok(watch::channel(Committed {
+        head: store.head(),
+        own: store.author.last,
+        policies,
+        permissions,
+        settings,
+    }))
 }
 
-fn rules(store: &Store) -> Result<(Arc<Policies>, Arc<Settings>), IndexError> {
-    Ok((Arc::new(store.view().policies()?), Arc::new(store.view().settings()?)))
+type Rules = (Arc<Policies>, Arc<Permissions>, Arc<Settings>);
+
+fn rules(store: &Store) -> Result<Rules, IndexError> {
+    let view = store.view();
+    Ok((view.policies()?.into(), view.permissions()?.into(), view.settings()?.into()))
 }
 
 fn job<T, E>(
@@ -274,7 +285,7 @@ fn refresh(committed: &mut Committed, store: &Store) -> bool {
     let (head, own) = (store.head(), store.author.last);
     if head.rule_changes != committed.head.rule_changes {
         match rules(store) {
-            Ok(rules) => (committed.policies, committed.settings) = rules,
+            Ok(rules) => (committed.policies, committed.permissions, committed.settings) = rules,
             Err(error) => tracing::error!(%error, "cannot read the changed policies and settings"),
         }
     }

@@ -38,6 +38,8 @@ impl Kind {
     pub const PAST: Self = Self(2);
     /// One volume's copy of one body.
     pub const COPY: Self = Self(3);
+    /// What someone may do in a folder.
+    pub const PERMISSION: Self = Self(7);
     /// A folder's number of copies.
     pub const POLICY: Self = Self(4);
     /// A cluster-wide setting.

@@ -1,5 +1,6 @@
 //! The index on one SQLite connection, with no threads and no clock of its own.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -12,7 +13,7 @@ use rusqlite::{Connection, OptionalExtension};
 use crate::codec::{decode, encode};
 use crate::row::{Dot, Kind, Row, Stamp, WriterId};
 use crate::view::{blob, collect};
-use crate::{Head, IndexError, Txn, View};
+use crate::{Head, IndexError, Level, Subject, Txn, View};
 
 /// The format of the database, the tables that other crates keep in it included.
 const FORMAT: i64 = 1;
@@ -183,18 +184,23 @@ impl View<'_> {
 
 impl Txn<'_> {
     /// Brings the files and their history into another cluster. Policies and settings stay behind, so that
-    /// they cannot override that cluster's, and so does the log that holds them.
+    /// they cannot override that cluster's, and so does the log that holds them. Of the permissions, those
+    /// come along that keep everyone out of a folder.
     pub fn carry_into(&mut self, cluster: ClusterId) -> Result<(), IndexError> {
-        let sql = "DELETE FROM rows WHERE kind IN (?1, ?2) RETURNING kind, key, state";
+        let is_shut = |rules: &BTreeMap<_, _>| rules.get(&Subject::Everyone) == Some(&Level::None);
+        let shut = self.permissions()?.0.into_iter().filter(|(folder, it)| !folder.is_root() && is_shut(it));
+        let sql = "DELETE FROM rows WHERE kind IN (?1, ?2, ?3) RETURNING kind, key, state";
         let read = |row: &rusqlite::Row<'_>| {
             Ok(Some(Row { kind: Kind(row.get(0)?), key: row.get(1)?, state: decode(blob(row, 2)?)? }))
         };
-        for row in collect(self.db(), sql, [Kind::POLICY.0, Kind::SETTING.0], read)? {
+        for row in collect(self.db(), sql, [Kind::POLICY.0, Kind::SETTING.0, Kind::PERMISSION.0], read)? {
             self.head.digest.toggle(row.kind, &row.key, &crate::codec::pack(&row.state));
         }
         self.head.rule_changes += 1;
         (self.head.cluster, self.head.filled) = (Some(cluster), false);
-        self.trim_log(0)
+        self.trim_log(0)?;
+        { shut }
+            .try_for_each(|(folder, _)| self.set_permission(&folder, &Subject::Everyone, Some(Level::None)))
     }
 
     /// Forgets every row, on leaving a cluster.

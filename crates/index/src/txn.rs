@@ -135,7 +135,7 @@ impl Txn<'_> {
                 self.head.damages += u64::from(copies::says_damaged(&state));
                 self.feed_entries_born(born)?;
             }
-            (Kind::POLICY | Kind::SETTING, _) => self.head.rule_changes += 1,
+            (Kind::POLICY | Kind::SETTING | Kind::PERMISSION, _) => self.head.rule_changes += 1,
             _ => {}
         }
         Ok(())

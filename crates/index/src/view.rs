@@ -90,6 +90,11 @@ impl<'a> View<'a> {
         Ok(self.0.prepare_cached("SELECT 1 FROM entries WHERE file = ?1")?.exists([id.as_bytes()])?)
     }
 
+    /// The paths that show the file `id`.
+    pub fn paths_of_file(&self, id: FileId) -> Result<Vec<DrivePath>, IndexError> {
+        collect(self.0, "SELECT parent, name FROM entries WHERE file = ?1", [id.as_bytes()], path_in)
+    }
+
     /// The paths whose entry or copies changed after `seq`, each once, with its own place in the feed.
     pub fn changed_since(&self, seq: i64, limit: u32) -> Result<Vec<(i64, Slot)>, IndexError> {
         let sql = select_slots!("WHERE seq > ?1 ORDER BY seq LIMIT +?2");

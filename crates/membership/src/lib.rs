@@ -6,6 +6,7 @@
 //! make the [`Roster`] that the rest of Covey reads. [`Membership`] does the I/O; the rules are pure.
 
 mod error;
+mod host;
 mod live;
 mod machine;
 mod membership;
@@ -22,13 +23,15 @@ mod view;
 
 pub use error::MembershipError;
 pub use machine::{Capabilities, Health};
-pub use membership::{ConfigChange, Gossip, Membership, Settings, Start, UrlSetting};
+pub use membership::{
+    ConfigChange, Gossip, Membership, NEEDED_BODY_BYTES, Obstacle, Settings, Start, TunnelTrouble, UrlSetting,
+};
 pub use record::VolumeRecord;
 pub use register::ClusterInfo;
 pub use roster::{AdminState, Liveness, Member, NodeState, Roster, VolumeHealth};
 pub use state::Config;
 pub use token::{JoinToken, TokenError};
-pub use view::{LocalView, NewToken, NodeView, ProbeView, StatusView, TokenView, UrlTestView};
+pub use view::{LocalView, NOTABLE_SKEW, NewToken, NodeView, ProbeView, StatusView, TokenView, UrlTestView};
 
 /// The number in everything that this crate stores or sends. A later format may only add fields to what is sent.
 const FORMAT: u32 = 1;

@@ -2,8 +2,10 @@
 
 mod admin;
 mod beat;
+mod examine;
 mod join;
 mod pace;
+mod reach;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,14 +16,16 @@ use covey_acn::{Call, Keyring, NodeUrl, Refusal, Reply, Routes, Server, Transpor
 use covey_model::{NodeId, Time, Timing};
 use http::StatusCode;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::admin::ConfigChange;
 pub use self::beat::Gossip;
+pub use self::examine::{NEEDED_BODY_BYTES, Obstacle};
 pub use self::join::Start;
 use self::pace::Pacers;
+pub use self::reach::TunnelTrouble;
 use crate::live::Live;
 use crate::machine::Gauge;
 use crate::presence::Twin;
@@ -78,6 +82,9 @@ struct Shared {
     roster: watch::Sender<Arc<Roster>>,
     topics: RwLock<BTreeMap<&'static str, Arc<dyn Gossip>>>,
     pacers: Pacers,
+    tunnel_trouble: Mutex<TunnelTrouble>,
+    /// Told when a peer lives although its URL has failed.
+    url_failed: Notify,
     /// Held while this node joins or leaves, which both wait for other nodes.
     moving: tokio::sync::Mutex<()>,
     tasks: TaskTracker,
@@ -113,6 +120,8 @@ impl Membership {
             live: Mutex::new(live),
             topics: RwLock::default(),
             pacers: Pacers::default(),
+            tunnel_trouble: Mutex::default(),
+            url_failed: Notify::new(),
             moving: tokio::sync::Mutex::default(),
             tasks: TaskTracker::new(),
             stop: CancellationToken::new(),
@@ -127,6 +136,7 @@ impl Membership {
     pub async fn stop(&self) {
         self.0.stop.cancel();
         self.0.routes.clear();
+        self.0.transport.close_tunnels();
         self.0.tasks.close();
         self.0.tasks.wait().await;
         let topics = std::mem::take(&mut *self.0.topics.write());
@@ -239,7 +249,7 @@ impl Membership {
             state.settle(this.twin(), Time::now());
             store.save(&state)?;
             if state != *before {
-                this.keyring().replace(state.trust());
+                this.transport().set_trust(state.trust());
                 this.observe(|live| live.set_state(Arc::new(state), Instant::now()));
             }
             Ok(outcome)

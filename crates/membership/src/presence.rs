@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use covey_model::{Time, Timing};
+use covey_model::{NodeId, Time, Timing};
 use serde::{Deserialize, Serialize};
 
 use crate::{Health, Liveness, VolumeHealth};
@@ -58,6 +58,9 @@ pub(crate) struct Presence {
     pub(crate) volume_health: Vec<VolumeHealth>,
     /// Why the latest heartbeat to the peer failed.
     pub(crate) error: Option<String>,
+    pub(crate) tunnel_host: Option<NodeId>,
+    pub(crate) cannot_call_us: bool,
+    pub(crate) is_out_of_reach: bool,
     /// In the order in which they were first heard.
     runs: Vec<Run>,
 }
@@ -71,6 +74,9 @@ impl Presence {
             health: Health::default(),
             volume_health: Vec::new(),
             error: None,
+            tunnel_host: None,
+            cannot_call_us: false,
+            is_out_of_reach: false,
             runs: Vec::new(),
         }
     }

@@ -54,6 +54,12 @@ pub struct Member {
     pub url: Option<String>,
     /// The member that it prefers as its tunnel host.
     pub tunnel_via: Option<NodeId>,
+    /// The member that it has a tunnel to.
+    pub tunnel_host: Option<NodeId>,
+    /// Whether it says that its calls to this node's URL fail.
+    pub cannot_call_us: bool,
+    /// Whether this node's calls to its URL fail.
+    pub is_out_of_reach: bool,
     /// The version of Covey that it runs.
     pub version: String,
     /// What its machine can do.

@@ -12,7 +12,7 @@ use crate::register::empty_for_none;
 use crate::{Capabilities, ClusterInfo, Config, Health, Liveness, Member, Membership, NodeState};
 
 /// Nodes cope with any skew, but dates on files and in logs mislead.
-const NOTABLE_SKEW: Duration = Duration::from_secs(30);
+pub const NOTABLE_SKEW: Duration = Duration::from_secs(30);
 
 /// One node.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ pub struct ProbeView {
     pub node_id: NodeId,
     pub ok: bool,
     pub latency_ms: f64,
-    /// `direct` or `none`.
+    /// `tunnel`, `direct`, `relay via ID` or `none`.
     pub route: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -145,12 +145,12 @@ impl Membership {
                 capabilities: local.capabilities.clone(),
                 health: local.health,
                 reachable: local.url.is_some(),
-                tunnel_connected: false,
-                tunnel_host: None,
+                tunnel_connected: local.tunnel_host.is_some(),
+                tunnel_host: local.tunnel_host.clone(),
             },
             nodes: roster.members.iter().map(|member| self.node_view(member)).collect(),
             tokens: self.tokens(),
-            tunnels: Vec::new(),
+            tunnels: self.transport().guests().borrow().iter().cloned().collect(),
             time: Time::now().seconds(),
             warnings: self.warnings(),
         }
@@ -181,7 +181,7 @@ impl Membership {
                 warnings
                     .push(format!("clock skew: {node} is {seconds} s {way} this node; turn on NTP on both"));
             }
-            if let (Some(error), Liveness::Online, Some(_)) = (&member.error, member.liveness, &member.url) {
+            if let (Some(error), Liveness::Online) = (&member.error, member.liveness) {
                 warnings.push(format!("{node} was heard lately, but calls to it fail: {error}"));
             }
         }
@@ -194,7 +194,7 @@ impl Membership {
             name: member.name.clone(),
             public_key: member.key,
             advertise_url: member.url.clone().unwrap_or_default(),
-            tunnel_via: member.tunnel_via.clone(),
+            tunnel_via: member.tunnel_host.clone().or(member.tunnel_via.clone()),
             version: member.version.clone(),
             capabilities: member.capabilities.clone(),
             admin_state: member.admin_state.as_str().to_owned(),
@@ -205,7 +205,7 @@ impl Membership {
             health: member.health,
             state: member.state(),
             local: member.local,
-            tunnel: false,
+            tunnel: self.transport().guests().borrow().contains(&member.id),
             latency_ms: member.latency.map_or(-1.0, millis),
             clock_skew_ms: self.transport().clock_offset_millis(&member.id).unwrap_or(0),
             cloned: member.cloned,

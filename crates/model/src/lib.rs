@@ -16,7 +16,7 @@ pub use chunks::{CHUNK_BYTES, ChunkHash, ChunkTree, PAGE_CHUNKS};
 pub use content::{Body, Content, ContentHasher, Digest, DigestError};
 pub use id::{ClusterId, FileId, IdError, NodeId, VolumeId};
 pub use path::{DrivePath, MAX_NAME_BYTES, MAX_PATH_BYTES, PathError, RESERVED_NAME, Space, Vpath};
-pub use principal::Principal;
+pub use principal::{Principal, Standing};
 pub use property::Property;
 pub use state_file::replace_state_file;
 pub use time::Time;

@@ -62,6 +62,10 @@ timings! {
     connect_timeout = 5,
     /// The limit for one request to a peer.
     request_timeout = 60,
+    /// Between pings through a quiet tunnel. One that is silent for three times as long is given up.
+    tunnel_ping = 30,
+    /// Between looks at the files of the node's own certificate.
+    certificate_check = 60,
     /// How long a leader's lease lasts.
     lease = 30,
     /// Between renewals of the leader's lease.

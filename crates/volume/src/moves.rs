@@ -114,8 +114,8 @@ impl Origin {
         self.path.ancestors().take_while(|above| self.folder.as_ref().is_some_and(|top| above.is_within(top)))
     }
 
-    /// A folder's policy goes ahead with its first file, and stays behind too until the last has left.
-    /// Where other files got there first, it goes only if that takes nothing from them.
+    /// A folder's policy and permissions go ahead with its first file. The policy stays behind too until the last
+    /// has left. Where other files got there first, they go only if that takes no safety from them.
     fn carry_policies(&self, txn: &mut Txn<'_>, to: &DrivePath) -> Result<(), IndexError> {
         let in_force = txn.policies()?;
         let policies = &in_force.0;
@@ -123,7 +123,11 @@ impl Origin {
             txn.move_policies(&self.path, to)?;
         }
         let alike = self.path.names().rev().zip(to.names().rev()).take_while(|(old, new)| old == new).count();
+        let permissions = txn.permissions()?.0;
         for (old, new) in self.gone_folders().zip(to.ancestors()).take(alike) {
+            if permissions.keys().any(|folder| folder.is_within(&old)) && !new.is_root() {
+                txn.copy_permissions(&old, &new, is_bare(**txn, &new)?)?;
+            }
             if let Some((_, policy)) = policies.get(&old)
                 && !new.is_root()
                 && !policies.contains_key(&new)

@@ -18,14 +18,14 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    /// Checks that a member of this cluster signed the request for this node.
-    pub(super) fn authenticate(&self, trust: &Trust) -> Result<(), Denial> {
+    /// Checks that a member of this cluster signed the request for `recipient`.
+    pub(super) fn authenticate(&self, trust: &Trust, recipient: &NodeId) -> Result<(), Denial> {
         let sender = &self.envelope.node;
         let signed_by = |key: &PublicKey| key.verifies_bare(self.signed_text.as_bytes(), &self.signature);
         if trust.cluster != Some(self.envelope.cluster) {
             return Err(Denial::Cluster);
         }
-        if query_value(&self.query, "to").as_deref() != Some(trust.node.as_str()) {
+        if query_value(&self.query, "to").as_deref() != Some(recipient.as_str()) {
             return Err(Denial::Misaddressed);
         }
         let member = trust.members.get(sender);

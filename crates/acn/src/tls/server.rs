@@ -35,6 +35,14 @@ pub enum TlsError {
     /// The file holds something else.
     #[error("{} does not hold a certificate and its key; delete it and a new one is made", .0.display())]
     Damaged(PathBuf),
+    /// The user's own certificate or key cannot be used.
+    #[error("cannot use {}: {cause}; --cert takes the chain and --key its private key, both as PEM", path.display())]
+    Own {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
     /// No certificate could be made.
     #[error("cannot make a certificate: {0}")]
     Generate(#[from] rcgen::Error),
@@ -45,7 +53,7 @@ pub enum TlsError {
 
 /// The TLS side of a node's port.
 #[derive(Clone)]
-pub struct ServerTls(pub(crate) TlsAcceptor);
+pub struct ServerTls(pub(crate) TlsAcceptor, Arc<Certificates>);
 
 impl ServerTls {
     /// Reads the certificate for browsers from `tls.pem` in the folder `data`. The first time, it makes a
@@ -61,20 +69,27 @@ impl ServerTls {
             }
             read => read.map_err(failed)?,
         };
-        let browsers = Arc::new(read_pem(&pem).ok_or(TlsError::Damaged(path))?);
+        let browsers = Mutex::new(Arc::new(read_pem(&pem).ok_or(TlsError::Damaged(path))?));
+        let certificates = Arc::new(Certificates { browsers, keyring, nodes: Mutex::default() });
         let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_cert_resolver(Arc::new(Certificates { browsers, keyring, nodes: Mutex::default() }));
+            .with_cert_resolver(certificates.clone());
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Ok(Self(Arc::new(config).into()))
+        Ok(Self(Arc::new(config).into(), certificates))
+    }
+
+    /// Shows browsers this certificate from their next connection on. Says whether it is a new one.
+    pub(super) fn show(&self, certificate: CertifiedKey) -> bool {
+        let certificate = Arc::new(certificate);
+        std::mem::replace(&mut *self.1.browsers.lock(), certificate.clone()).cert != certificate.cert
     }
 }
 
 #[derive(Debug)]
 struct Certificates {
-    browsers: Arc<CertifiedKey>,
+    browsers: Mutex<Arc<CertifiedKey>>,
     keyring: Option<Keyring>,
     /// Made when first asked for, and again when the node's key has changed.
     nodes: Mutex<Option<(PublicKey, Arc<CertifiedKey>)>>,
@@ -84,7 +99,7 @@ impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let from_node = hello.alpn().is_some_and(|mut offered| offered.any(|name| name == NODE_PROTOCOL));
         let Some(keyring) = self.keyring.as_ref().filter(|_| from_node) else {
-            return Some(self.browsers.clone());
+            return Some(self.browsers.lock().clone());
         };
         let key = &keyring.current().key;
         let mut nodes = self.nodes.lock();

@@ -1,15 +1,17 @@
-//! The direct route: HTTP connections to one peer, kept open between calls.
+//! Sending one request: over the connections that are kept open to a peer, or down a tunnel.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body_util::Full;
+use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::body::{self, BodyError};
 use crate::listen::HEADER_TIMEOUT;
+use crate::tunnel::Sender;
 use crate::{ConnectError, Connection, MAX_BODY_BYTES, NodeUrl, Security, connect};
 
 /// Further calls wait their turn.
@@ -19,8 +21,8 @@ const MAX_IDLE: usize = 32;
 const IDLE_LIMIT: Duration = HEADER_TIMEOUT.saturating_sub(Duration::from_secs(5));
 
 /// Why an exchange brought no reply.
-pub(super) enum Failure {
-    Connect(ConnectError),
+pub(crate) enum Failure {
+    Connect(String, ConnectError),
     /// A kept connection turned out dead. A new one may well work.
     Stale,
     Interrupted,
@@ -65,7 +67,10 @@ impl Pool {
             Some(connection) => (connection, Failure::Stale),
             None => {
                 let opened = connect(&destination.url, destination.security, connect_timeout).await;
-                (opened.map_err(Failure::Connect)?, Failure::Interrupted)
+                (
+                    opened.map_err(|cause| Failure::Connect(destination.url.to_string(), cause))?,
+                    Failure::Interrupted,
+                )
             }
         };
         let sent = async {
@@ -77,13 +82,9 @@ impl Pool {
             self.close_idle();
             return Err(broken);
         };
-        let (head, body) = response.into_parts();
-        let body = body::collect(body, MAX_BODY_BYTES).await.map_err(|error| match error {
-            BodyError::TooLarge(_) => Failure::TooLarge,
-            BodyError::CutShort => Failure::Interrupted,
-        })?;
+        let response = read_whole(response).await?;
         self.keep(Idle { connection, destination, since: Instant::now() });
-        Ok(http::Response::from_parts(head, body))
+        Ok(response)
     }
 
     pub(super) fn close_idle(&self) {
@@ -106,4 +107,20 @@ impl Pool {
         }
         idle.push_back(kept);
     }
+}
+
+pub(crate) async fn send_down(
+    tunnel: Sender,
+    request: http::Request<Full<Bytes>>,
+) -> Result<http::Response<Bytes>, Failure> {
+    read_whole(tunnel.send(request).await.map_err(|_| Failure::Stale)?).await
+}
+
+pub(super) async fn read_whole(response: http::Response<Incoming>) -> Result<http::Response<Bytes>, Failure> {
+    let (head, body) = response.into_parts();
+    let body = body::collect(body, MAX_BODY_BYTES).await.map_err(|error| match error {
+        BodyError::TooLarge(_) => Failure::TooLarge,
+        BodyError::CutShort => Failure::Interrupted,
+    })?;
+    Ok(http::Response::from_parts(head, body))
 }

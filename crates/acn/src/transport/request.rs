@@ -66,8 +66,11 @@ pub enum CallError {
     #[error("node {node} is not a member of this node's cluster")]
     NotMember { node: NodeId },
     /// Nothing leads to the node.
-    #[error("node {node} has no URL, so it cannot be called; start it with --url")]
+    #[error("node {node} has no URL and no tunnel; check that it runs and can reach a member that has a URL")]
     NoRoute { node: NodeId },
+    /// The host of the node's tunnel did not pass the call on.
+    #[error("node {host} did not pass a call on to node {node}: {message}")]
+    NotRelayed { node: NodeId, host: NodeId, message: String },
     /// No connection could be made.
     #[error("cannot reach node {node} at {url}: {cause}")]
     Unreachable { node: NodeId, url: String, cause: ConnectError },
@@ -102,6 +105,7 @@ impl CallError {
         matches!(
             self,
             Self::NoRoute { .. }
+                | Self::NotRelayed { .. }
                 | Self::Unreachable { .. }
                 | Self::Interrupted { .. }
                 | Self::TimedOut { .. }

@@ -83,15 +83,15 @@ pub(super) async fn new_token(mut call: Call) -> Answer {
         Some(Ok(hours @ 1..=720)) => Duration::from_hours(hours),
         _ => Membership::TOKEN_LIFETIME,
     };
-    Ok(Json(json!(call.node.membership()?.new_token(lifetime).await?)))
+    Ok(Json(json!(call.node.new_token(&call.who, lifetime).await?)))
 }
 
 pub(super) async fn tokens(call: Call) -> Answer {
-    Ok(Json(json!(call.node.membership()?.tokens())))
+    Ok(Json(json!(call.node.tokens(&call.who).await?)))
 }
 
 pub(super) async fn revoke_token(mut call: Call) -> Answer {
     let params = Params::of(&mut call).await?;
-    call.node.membership()?.revoke_token(params.require("id")?).await?;
+    call.node.revoke_token(&call.who, params.require("id")?).await?;
     ok()
 }

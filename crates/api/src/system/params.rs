@@ -18,7 +18,9 @@ pub(super) struct Params(Vec<(String, String)>);
 
 impl Params {
     pub(super) async fn of(call: &mut Call) -> Result<Self, ApiError> {
-        Self::read(&call.head, std::mem::take(&mut call.body), call.node.timing.request_timeout).await
+        let params =
+            Self::read(&call.head, std::mem::take(&mut call.body), call.node.timing.request_timeout).await?;
+        call.check_standing().map(|()| params)
     }
 
     pub(super) async fn read(head: &Parts, body: Body, time_limit: Duration) -> Result<Self, ApiError> {

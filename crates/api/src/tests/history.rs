@@ -61,7 +61,7 @@ async fn a_user_sees_only_their_own_history_and_cannot_empty_the_shared_one() {
     node.v1("DELETE /files?path=user:/secret").ok().await;
     let version = &node.v1("GET /trash?path=user:/").ok().await["entries"][0]["version"];
 
-    let (drive, other) = (&node.drive, &Principal { user: "adm".into(), admin: false });
+    let (drive, other) = (&node.drive, &Principal::named("adm"));
     let [home, secret, shared] = ["user:/", "user:/secret", "/"].map(|path| path.parse::<Vpath>().unwrap());
     assert!(drive.trash(other, &home, None, 10).await.unwrap().is_empty());
     assert_eq!(drive.version(other, &secret, text(version)).await.unwrap_err().kind(), ErrorKind::NotFound);

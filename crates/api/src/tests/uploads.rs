@@ -83,7 +83,7 @@ async fn uploads_are_private_bounded_and_dropped_when_idle() {
     let (uploads, who) =
         (ResumableUploads::new(node.drive.clone(), Duration::from_secs(600)), Principal::admin());
     let id = uploads.begin(&who, plan(0)).await.unwrap().id;
-    let other = Principal { user: "other".into(), admin: true };
+    let other = Principal { admin: true, ..Principal::named("other") };
     assert!(matches!(uploads.finish(&other, &id).await, Err(ResumeError::Unknown)));
     assert_ne!(uploads.begin(&other, plan(0)).await.unwrap().id, id);
     for size in 2..64 {

@@ -85,8 +85,8 @@ pub(super) async fn config(call: Call) -> Result<Json<wire::Config>, ApiError> {
 }
 
 pub(super) async fn change_config(mut call: Call) -> Result<Json<wire::Config>, ApiError> {
-    let wire::ChangeConfig { name, url } = call.json().await?;
-    let change = ConfigChange { name, url, ..ConfigChange::default() };
+    let wire::ChangeConfig { name, url, tunnel_via } = call.json().await?;
+    let change = ConfigChange { name, url, tunnel_via, ..ConfigChange::default() };
     Ok(Json(call.node.membership()?.configure(change).await?.into()))
 }
 
@@ -125,7 +125,7 @@ pub(super) async fn probe(call: Call) -> Result<Json<wire::Probe>, ApiError> {
 }
 
 pub(super) async fn tokens(call: Call) -> Result<Json<Vec<wire::Token>>, ApiError> {
-    let tokens = call.node.membership()?.tokens().into_iter().map(|token| wire::Token {
+    let tokens = call.node.tokens(&call.who).await?.into_iter().map(|token| wire::Token {
         id: token.id,
         created: Time::from_seconds(token.created),
         expires: Time::from_seconds(token.expires),
@@ -140,12 +140,12 @@ pub(super) async fn create_token(mut call: Call) -> Result<Json<wire::NewToken>,
         Some(seconds @ 1..=LONGEST_TOKEN_SECONDS) => Duration::from_secs(seconds),
         Some(_) => return Err(ApiError::invalid("a token can last from 1 second to 30 days")),
     };
-    let new = call.node.membership()?.new_token(lifetime).await?;
+    let new = call.node.new_token(&call.who, lifetime).await?;
     Ok(Json(wire::NewToken { token: new.token, id: new.id, expires: Time::from_seconds(new.expires) }))
 }
 
 pub(super) async fn revoke_token(call: Call) -> Result<NoContent, ApiError> {
-    call.node.membership()?.revoke_token(&call.id).await?;
+    call.node.revoke_token(&call.who, &call.id).await?;
     Ok(NoContent)
 }
 
@@ -158,6 +158,7 @@ fn members(call: &Call) -> Result<Vec<wire::Node>, ApiError> {
             name: member.name.clone(),
             url: member.url.clone(),
             local: member.local,
+            route: membership.route_name(&member.id),
             state: state_name(member.state()).to_owned(),
             version: member.version.clone(),
             joined: member.joined,
@@ -197,6 +198,10 @@ impl From<NodeRules> for wire::NodeRules {
 
 impl From<Config> for wire::Config {
     fn from(config: Config) -> Self {
-        Self { name: config.name, url: config.advertise_url.map(|url| url.to_string()) }
+        Self {
+            name: config.name,
+            url: config.advertise_url.map(|url| url.to_string()),
+            tunnel_via: config.tunnel_via,
+        }
     }
 }

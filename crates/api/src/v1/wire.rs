@@ -4,13 +4,17 @@
 //! nanoseconds. A path given as a `String` is `cluster:/a`, `/a` or `user:/a`. A route that names
 //! no answer gives 204, and every refusal is an [`Error`].
 
+mod accounts;
 mod history;
+mod network;
 mod safety;
 
 use covey_model::{ClusterId, Digest, DrivePath, FileId, NodeId, Time, VolumeId};
 use serde::{Deserialize, Serialize};
 
+pub use self::accounts::*;
 pub use self::history::*;
+pub use self::network::*;
 pub use self::safety::*;
 
 /// Where the routes are.
@@ -163,6 +167,8 @@ pub struct Node {
     pub url: Option<String>,
     /// Whether it is the node that answers.
     pub local: bool,
+    /// How the node that answers reaches it: `direct`, `tunnel`, `relay via ID` or `none`.
+    pub route: String,
     /// `online`, `degraded`, `unknown`, `offline`, `maintenance` or `draining`.
     pub state: String,
     /// Its release.
@@ -193,7 +199,7 @@ pub struct SetState {
 pub struct Probe {
     /// The node that was tried.
     pub node: NodeId,
-    /// How it is reached: `direct` or `none`.
+    /// How it is reached: `direct`, `tunnel`, `relay via ID` or `none`.
     pub route: String,
     /// The round trip, if it answered.
     pub latency_ms: Option<f64>,
@@ -208,6 +214,8 @@ pub struct Config {
     pub name: String,
     /// Where peers reach it.
     pub url: Option<String>,
+    /// The member that it prefers as its tunnel's host.
+    pub tunnel_via: Option<NodeId>,
 }
 
 /// `PATCH /config`. What is not given stays.
@@ -217,6 +225,8 @@ pub struct ChangeConfig {
     pub name: Option<String>,
     /// A new URL; empty text takes it away.
     pub url: Option<String>,
+    /// The id of the member to prefer as its tunnel's host; empty text for none.
+    pub tunnel_via: Option<String>,
 }
 
 /// `POST /tokens` answers with a [`NewToken`].

@@ -10,8 +10,8 @@ pub(super) fn bearer(secret: &str) -> Result<HeaderValue, ClientError> {
     sensitive(format!("Bearer {secret}"))
 }
 
-/// From `COVEY_USER` (`admin` by default) and `COVEY_PASSWORD`, or else by asking.
-pub(super) fn basic(server: &str) -> Result<HeaderValue, ClientError> {
+/// From `COVEY_USER` (`admin` by default) and `COVEY_PASSWORD`, or else by asking. Also gives the password.
+pub(super) fn basic(server: &str) -> Result<(HeaderValue, String), ClientError> {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let user = variable("COVEY_USER").unwrap_or_else(|| "admin".to_owned());
     let password = match variable("COVEY_PASSWORD") {
@@ -22,7 +22,7 @@ pub(super) fn basic(server: &str) -> Result<HeaderValue, ClientError> {
         }
         None => return Err(ClientError::NoPassword),
     };
-    sensitive(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))))
+    Ok((sensitive(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))))?, password))
 }
 
 fn sensitive(text: String) -> Result<HeaderValue, ClientError> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use covey_api::wire;
+use covey_model::NodeId;
 use serde_json::json;
 
 use super::units;
@@ -42,6 +43,11 @@ enum Action {
         node: String,
         #[command(flatten)]
         changes: Changes,
+    },
+    /// Say which member this node's tunnel should go to while that one is up
+    TunnelVia {
+        /// Its name or id, or none
+        node: String,
     },
     /// Remove a lost or retired node for good. One that still runs should `covey leave` instead
     #[command(alias = "rm")]
@@ -101,7 +107,7 @@ impl Node {
         let nodes: Vec<wire::Node> = client.ask(Call::get("/nodes")).await?;
         match self.action.unwrap_or(Action::List) {
             Action::List => print(&nodes, out),
-            Action::Probe { node } => probe(pick(nodes, &node)?, client, out).await,
+            Action::Probe { node } => probe(pick(nodes.clone(), &node)?, &nodes, client, out).await,
             Action::State { node, state } => {
                 let wire::Node { id, name, .. } = pick(nodes, &node)?;
                 let call = Call::put("/nodes").segment(&id).segment("state");
@@ -117,6 +123,13 @@ impl Node {
                     format_args!("{name}: {}", describe(&rules)),
                 )
             }
+            Action::TunnelVia { node } => {
+                let tunnel_via =
+                    Some(id_or_none(client, &node).await?.map(|id| id.to_string()).unwrap_or_default());
+                let change = wire::ChangeConfig { tunnel_via, ..Default::default() };
+                let config: wire::Config = client.ask(Call::patch("/config").json(&change)).await?;
+                out.result(&config, format_args!("The preferred host of this node's tunnel is {node}."))
+            }
             Action::Remove { node, force } => {
                 let wire::Node { id, name, .. } = pick(nodes, &node)?;
                 client.tell(Call::delete("/nodes").segment(&id).query(&wire::ForceQuery { force })).await?;
@@ -130,7 +143,21 @@ fn pick(nodes: Vec<wire::Node>, wanted: &str) -> Result<wire::Node, Error> {
     super::pick("node", wanted, nodes, |node| node.id.to_string(), |node| node.name == wanted)
 }
 
-async fn probe(node: wire::Node, client: &Client, out: Output) -> Result<(), Error> {
+pub(super) async fn id_or_none(client: &Client, wanted: &str) -> Result<Option<NodeId>, Error> {
+    if wanted == "none" {
+        Ok(None)
+    } else {
+        Ok(Some(pick(client.ask(Call::get("/nodes")).await?, wanted)?.id))
+    }
+}
+
+/// With a relay's name in the place of its id.
+fn route(route: &str, nodes: &[wire::Node]) -> String {
+    let host = nodes.iter().find(|node| route.strip_prefix("relay via ") == Some(node.id.as_str()));
+    host.map_or_else(|| route.to_owned(), |host| format!("relay via {}", host.name))
+}
+
+async fn probe(node: wire::Node, nodes: &[wire::Node], client: &Client, out: Output) -> Result<(), Error> {
     let probe: wire::Probe = client.ask(Call::post("/nodes").segment(&node.id).segment("probe")).await?;
     out.object(&probe)?;
     match probe.error {
@@ -139,17 +166,18 @@ async fn probe(node: wire::Node, client: &Client, out: Output) -> Result<(), Err
             "{} answers in {} ({}).",
             node.name,
             latency(probe.latency_ms),
-            probe.route
+            route(&probe.route, nodes)
         )),
     }
 }
 
 pub(super) fn print(nodes: &[wire::Node], out: Output) -> Result<(), Error> {
-    out.list(nodes, ["NODE", "STATE", "URL", "LATENCY", "ID", "RULES"], |node| {
+    out.list(nodes, ["NODE", "STATE", "URL", "ROUTE", "LATENCY", "ID", "RULES"], |node| {
         [
             node.name.clone(),
             if node.cloned { format!("{} (cloned)", node.state) } else { node.state.clone() },
             node.url.clone().unwrap_or_else(|| "none".to_owned()),
+            if node.local || node.state == "offline" { "-".to_owned() } else { route(&node.route, nodes) },
             if node.local {
                 "this node".to_owned()
             } else {

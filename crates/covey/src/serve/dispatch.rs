@@ -12,6 +12,8 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTI
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
+use super::proxy::{self, TrustedProxies};
+
 const HOME: &str = "This is a Covey node. Mount /webdav/cluster/ with any WebDAV client.";
 
 /// The doors for users.
@@ -19,6 +21,7 @@ pub(super) struct Doors {
     pub(super) identity: Identity,
     pub(super) dav: Dav,
     pub(super) api: Api,
+    pub(super) proxies: TrustedProxies,
 }
 
 pub(super) struct Dispatcher {
@@ -37,11 +40,10 @@ impl Dispatcher {
         self.doors.get_or_init(|| doors);
     }
 
-    pub(super) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let path = request.uri().path();
-        if path.starts_with(covey_acn::PREFIX) {
+    pub(super) async fn handle(self: Arc<Self>, mut request: Request<Incoming>) -> Response<Body> {
+        if request.uri().path().starts_with(covey_acn::PREFIX) {
             return match &self.nodes {
-                Some(nodes) => nodes.handle(request).await.map(Body::new),
+                Some(nodes) => self.between_nodes(nodes, request).await,
                 None => text(StatusCode::NOT_FOUND, "This node runs with --disable-cluster."),
             };
         }
@@ -52,13 +54,30 @@ impl Dispatcher {
             response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
             return response;
         };
-        let caller = Caller { address: connection.peer.ip().to_canonical(), tls: connection.tls };
+        let direct = Caller { address: connection.peer.ip().to_canonical(), tls: connection.tls };
+        let caller = doors.proxies.caller(direct, request.headers_mut());
+        let path = request.uri().path();
         match path {
             "/healthz" => text(StatusCode::OK, "ok"),
             _ if Api::serves(path) => doors.api.handle(request, caller).await,
             _ if covey_dav::claims(request.method(), path) => doors.webdav(request, caller).await,
             _ => text(StatusCode::NOT_FOUND, HOME),
         }
+    }
+
+    /// A member's call shows which proxy is really in front of this node. Anyone else could make one up.
+    async fn between_nodes(&self, nodes: &Server, request: Request<Incoming>) -> Response<Body> {
+        let is_telling = proxy::is_forwarded(request.headers()) && !request.uri().path().ends_with("/hello");
+        let proxy = request.extensions().get::<ConnectionInfo>().filter(|_| is_telling);
+        let proxy = proxy.map(|connection| connection.peer.ip().to_canonical());
+        let response = nodes.handle(request).await;
+        if let (Some(doors), Some(address)) = (self.doors.get(), proxy)
+            && response.status().is_success()
+            && !doors.proxies.trusts(address)
+        {
+            doors.api.note_untrusted_proxy(address);
+        }
+        response.map(Body::new)
     }
 }
 

@@ -47,6 +47,7 @@ impl ServeError {
             Self::PortInUse(_) => Exit::Conflict,
             Self::ForeignHost(_) | Self::NoAddress(_) | Self::BeyondLoopback(_) => Exit::Invalid,
             Self::PasswordNotText | Self::Token(_) | Self::Identity(IdentityError::Password) => Exit::Invalid,
+            Self::Tls(TlsError::Own { .. }) => Exit::Invalid,
             Self::Listen { cause, .. } => cause.into(),
             Self::Membership(error) => match error {
                 MembershipError::JoinRefused(_) => Exit::Denied,

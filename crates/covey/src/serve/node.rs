@@ -6,12 +6,14 @@ use covey_dav::Dav;
 use covey_drive::{Drive, DriveConfig};
 use covey_identity::{AdminAccount, Identity};
 use covey_membership::{Membership, Start};
+use covey_neighbourhood::Neighbourhood;
 use covey_replication::Replication;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::announce::Announcement;
 use super::dispatch::{Dispatcher, Doors};
+use super::proxy::TrustedProxies;
 use super::site::{Place, Site, is_loopback_only};
 use super::{ServeError, address};
 use crate::data_folder::Local;
@@ -28,6 +30,9 @@ pub(super) async fn run(
 ) -> Result<(), Error> {
     let Site { lock, listener, place, drive, admin_password } = site;
     let (base, tls) = Base::open(settings, &place).await?;
+    let renewals =
+        settings.certificate.clone().map(|own| own.follow(tls.clone(), settings.timing.certificate_check));
+    let _renewals = renewals.map(|follow| AbortOnDropHandle::new(tokio::spawn(follow)));
     let dispatcher = Dispatcher::new(base.membership.as_ref().map(|membership| membership.server().clone()));
     let answering = dispatcher.clone();
     let answer = move |request| answering.clone().handle(request);
@@ -37,11 +42,11 @@ pub(super) async fn run(
         let Some(start) = stop.run_until_cancelled(base.enter(settings)).await.transpose()? else {
             return Ok(());
         };
-        let node = Node::open(&base, drive, settings).await?;
+        let node = Node::open(&base, drive, settings, &place).await?;
         // Last of what can fail, because a random password must be shown by the start that makes it.
         let account = base.identity.ensure_admin(admin_password.as_deref()).await;
         if let Ok(account) = &account {
-            dispatcher.open(node.doors(&base));
+            dispatcher.open(node.doors(&base, settings));
             let local = Local::new(address::from_here(place.bound), base.identity.local_secret().to_owned());
             let _published =
                 local.publish(&lock).inspect_err(|error| tracing::warn!(%error, "commands need --server"));
@@ -82,10 +87,28 @@ impl Base {
             loopback_only: is_loopback_only(settings),
         };
         let membership = if settings.disable_cluster { None } else { Some(Membership::open(own).await?) };
-        let identity = Identity::open(&settings.data, settings.timing, membership.clone()).await?;
+        let identity =
+            Identity::open(&settings.data, settings.timing, membership.clone(), &settings.admit).await?;
         let keyring = membership.as_ref().map(|membership| membership.keyring().clone());
         let tls = ServerTls::open(&settings.data, &[place.host.clone(), address::machine_name()], keyring)?;
+        settings.certificate.iter().try_for_each(|own| own.install(&tls).map(drop))?;
         Ok((Self { membership, identity }, tls))
+    }
+
+    /// Joins the local network's mDNS, unless the node is to stay off it. A node can do without.
+    async fn announce(&self, settings: &Settings, place: &Place) -> Option<Neighbourhood> {
+        if !settings.allow_mdns || settings.host.is_loopback() {
+            return None;
+        }
+        let (id, name) = match self.membership.as_ref().map(Membership::roster) {
+            Some(roster) => (roster.local().id.to_string(), roster.local().name.clone()),
+            None => {
+                let name = settings.hostname.clone().unwrap_or_else(address::machine_name);
+                (settings.uuid.as_ref().map_or_else(|| name.clone(), ToString::to_string), name)
+            }
+        };
+        let own = covey_neighbourhood::Settings { data: settings.data.clone(), id, name, bound: place.bound };
+        Neighbourhood::start(own).await.inspect_err(|error| tracing::warn!("{error}")).ok()
     }
 
     /// Founds or joins, if that is still to do.
@@ -103,31 +126,43 @@ impl Base {
 struct Node {
     drive: Drive,
     replication: Option<Replication>,
+    neighbourhood: Option<Neighbourhood>,
     api: Api,
     dav: Dav,
 }
 
 impl Node {
-    async fn open(base: &Base, config: DriveConfig, settings: &Settings) -> Result<Self, ServeError> {
+    async fn open(
+        base: &Base,
+        config: DriveConfig,
+        settings: &Settings,
+        place: &Place,
+    ) -> Result<Self, ServeError> {
         let drive = Drive::open(config, base.membership.clone()).await?;
         let replication = Replication::start(drive.clone());
+        let neighbourhood = base.announce(settings, place).await;
         let api = Api::new(Services {
             identity: base.identity.clone(),
             drive: drive.clone(),
             timing: settings.timing,
             membership: base.membership.clone(),
             replication: replication.clone(),
+            neighbourhood: neighbourhood.clone(),
         });
         let dav = Dav::new(drive.clone()).with_upload_idle(settings.timing.upload_idle);
-        Ok(Self { drive, replication, api, dav })
+        Ok(Self { drive, replication, neighbourhood, api, dav })
     }
 
-    fn doors(&self, base: &Base) -> Doors {
-        Doors { identity: base.identity.clone(), dav: self.dav.clone(), api: self.api.clone() }
+    fn doors(&self, base: &Base, settings: &Settings) -> Doors {
+        let proxies = TrustedProxies(settings.trusted_proxies.clone());
+        Doors { identity: base.identity.clone(), dav: self.dav.clone(), api: self.api.clone(), proxies }
     }
 
     async fn stop(self) {
         self.api.stop().await;
+        if let Some(neighbourhood) = self.neighbourhood {
+            neighbourhood.stop().await;
+        }
         if let Some(replication) = self.replication {
             replication.stop().await;
         }

@@ -38,6 +38,12 @@ fn set(layer: &mut Layer, setting: &str, value: &OsStr) -> Result<(), Box<dyn Er
         "DISABLE_CLUSTER" => layer.disable_cluster = Some(switch(text)?),
         "INSECURE" => layer.insecure = Some(switch(text)?),
         "ALLOW_MDNS" => layer.allow_mdns = Some(switch(text)?),
+        "CERT" => layer.cert = Some(value.into()),
+        "KEY" => layer.key = Some(value.into()),
+        "TRUSTED_PROXY" | "TRUSTED_PROXIES" => {
+            layer.trusted_proxies = text.split(',').map(str::parse).collect::<Result<_, _>>()?;
+        }
+        "ADMIT" => layer.admit = text.split(',').map(str::to_owned).collect(),
         "CONFIG" => layer.config = Some(value.into()),
         "LOG" => layer.log = Some(text.parse()?),
         // Other names are not ours to refuse: container tools invent some, such as COVEY_SERVICE_HOST.

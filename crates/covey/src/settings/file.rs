@@ -29,8 +29,9 @@ pub(super) fn read(path: &Path) -> Result<Layer, SettingsError> {
         SettingsError::File { path: path.to_owned(), line, problem: error.message().to_owned() }
     })?;
     // The file must mean the same whichever folder the node is started from.
-    for folder in layer.volumes.iter_mut().filter(|folder| !folder.starts_with("~")) {
-        *folder = path.with_file_name("").join(&*folder);
+    let named = layer.volumes.iter_mut().chain(&mut layer.cert).chain(&mut layer.key);
+    for named in named.filter(|named| !named.starts_with("~")) {
+        *named = path.with_file_name("").join(&*named);
     }
     Ok(layer)
 }

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use clap::builder::BoolishValueParser;
 use covey_acn::NodeUrl;
 use covey_model::{IdError, NodeId, Timing};
+use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 use tracing::level_filters::LevelFilter;
 
@@ -49,7 +50,19 @@ pub(crate) struct Layer {
     /// Reach peers through a proxy that has no certificate to trust. Remembered until set to false
     #[arg(long, switch())]
     pub(super) insecure: Option<bool>,
-    /// Accepted for ArozOS's sake; Covey sends no mDNS
+    /// Show browsers and WebDAV clients this certificate chain, read again when it is renewed
+    #[arg(long, value_name = "FILE")]
+    pub(super) cert: Option<PathBuf>,
+    /// The certificate's private key [default: in the same file]
+    #[arg(long, value_name = "FILE")]
+    pub(super) key: Option<PathBuf>,
+    /// Believe the X-Forwarded-* headers from this address or network (repeatable)
+    #[arg(long = "trusted-proxy", value_name = "ADDRESS")]
+    pub(super) trusted_proxies: Vec<Network>,
+    /// Let only administrators and this group's members log in here (repeatable)
+    #[arg(long, value_name = "GROUP")]
+    pub(super) admit: Vec<String>,
+    /// Announce this node on the local network, and list the others [default: true]
     #[arg(long, switch())]
     pub(super) allow_mdns: Option<bool>,
     /// Read settings from this file [default: covey.toml in the data folder]
@@ -82,6 +95,14 @@ impl Layer {
         let no_url = if self.url.is_some() { None } else { self.no_url.or(lower.no_url) };
         Ok(Self {
             volumes: if self.volumes.is_empty() { lower.volumes } else { self.volumes },
+            trusted_proxies: if self.trusted_proxies.is_empty() {
+                lower.trusted_proxies
+            } else {
+                self.trusted_proxies
+            },
+            admit: if self.admit.is_empty() { lower.admit } else { self.admit },
+            cert: self.cert.or(lower.cert),
+            key: self.key.or(lower.key),
             join: self.join.or(lower.join),
             host: self.host.or(lower.host),
             port: self.port.or(lower.port),
@@ -125,6 +146,27 @@ impl FromStr for Host {
             "localhost" => Ok(Self(Ipv4Addr::LOCALHOST.into())),
             address => address.parse().map(Self).map_err(|_| "expected an IP address such as 192.168.1.20"),
         }
+    }
+}
+
+/// One address, or a whole network.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Network(pub(super) IpNet);
+
+impl FromStr for Network {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+        network
+            .map(Self)
+            .map_err(|_| "expected an address such as 127.0.0.1, or a network such as 10.0.0.0/8")
+    }
+}
+
+impl<'de> Deserialize<'de> for Network {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

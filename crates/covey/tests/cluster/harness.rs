@@ -11,6 +11,7 @@
 //!
 //! A node ends with its value, and prints its log if the test is failing.
 
+mod account;
 mod command;
 mod files;
 mod http;
@@ -19,9 +20,10 @@ mod relay;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use self::account::Account;
 pub(crate) use self::command::{Outcome, Running, covey, run};
 pub(crate) use self::files::{noise, set_date, tree, write};
-pub(crate) use self::http::Request;
+pub(crate) use self::http::{Request, Response};
 pub(crate) use self::node::{Node, PASSWORD};
 pub(crate) use self::relay::Relay;
 

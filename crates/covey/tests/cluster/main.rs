@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "in the helpers of a test, as in the test, a panic is the failure")]
 
+mod access;
+mod accounts;
 mod command_line;
 mod crash;
 mod demo;
@@ -9,6 +11,8 @@ mod drive;
 mod harness;
 mod history;
 mod membership;
+mod permissions;
+mod reach;
 mod replication;
 mod scrub;
 mod settings;

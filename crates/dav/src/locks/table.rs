@@ -220,7 +220,7 @@ impl Table {
     ) -> Result<(), LockError> {
         let lock = self.covering(realm, path.as_str(), now).find(|lock| lock.token == token);
         let lock = lock.ok_or_else(|| LockError::NoSuchLock(path.clone()))?;
-        if lock.user != who.user && !who.admin {
+        if lock.user != who.id && !who.admin {
             return Err(LockError::Foreign(lock.root.clone()));
         }
         self.retain(realm, |lock| lock.token != token);
@@ -335,10 +335,7 @@ mod tests {
         let lock = bench.lock("/", "deep");
         assert!(!lock.opens_to("bob", &Keys::Tokens(vec!["deep"])) && !lock.opens_to("bob", &Keys::Waived));
         let mut release = |who| bench.table.release(REALM, &path("/a/b"), "deep", &who, bench.now);
-        assert_eq!(
-            release(Principal { user: "bob".into(), admin: false }),
-            Err(LockError::Foreign(path("/")))
-        );
+        assert_eq!(release(Principal::named("bob")), Err(LockError::Foreign(path("/"))));
         assert_eq!(release(Principal::admin()), Ok(()));
         assert_eq!(release(Principal::admin()), Err(LockError::NoSuchLock(path("/a/b"))));
         assert!(bench.table.locks.is_empty());

@@ -28,6 +28,8 @@ const MAX_OWNER_BYTES: usize = 2048;
 pub(crate) async fn lock(call: &Call<'_>, body: &mut Incoming<impl RequestBody>) -> Result<Reply, DavError> {
     let at = call.target.on_drive()?;
     let request = body.xml().await?;
+    // Or whoever may only read a file could keep its writers from it.
+    call.drive.require_write(call.who, at, headers::is_deep(call.headers)?).await?;
     let entry = call.find(at).await?;
     require(&call.condition().await?, entry.as_ref().map(|entry| entry.etag()).as_deref())?;
     let Some(request) = request else { return refresh(call, at) };
@@ -39,12 +41,12 @@ pub(crate) async fn lock(call: &Call<'_>, body: &mut Incoming<impl RequestBody>)
         on_folder: entry.as_ref().is_some_and(|entry| entry.is_folder()),
         deep: headers::is_deep(call.headers)?,
         exclusive,
-        user: call.who.user.clone(),
+        user: call.who.id.clone(),
         owner_xml,
         expires: expiry(call),
     };
     if entry.is_none() {
-        drop(call.begin(at, Reach::Name)?);
+        drop(call.begin(at, Reach::Name).await?);
     }
     let grant = call.locks.grant(call.who, at.space, &lock).await?;
     let created = entry.is_none() && create_empty(call, at).await?;

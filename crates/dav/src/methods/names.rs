@@ -37,7 +37,7 @@ pub(crate) async fn delete(call: &Call<'_>) -> Result<Reply, DavError> {
     let at = call.target.on_drive()?;
     let recursive = headers::is_deep(call.headers)?;
     let condition = call.condition().await?;
-    let _change = call.begin(at, Reach::Tree)?;
+    let _change = call.begin(at, Reach::Tree).await?;
     call.drive.remove(call.who, at, recursive, condition).await?;
     call.locks.forget(call.who, at.space, |path| path.is_within(&at.path));
     Ok(reply::empty(StatusCode::NO_CONTENT))
@@ -46,7 +46,7 @@ pub(crate) async fn delete(call: &Call<'_>) -> Result<Reply, DavError> {
 pub(crate) async fn copy(call: &Call<'_>) -> Result<Reply, DavError> {
     let (from, to) = ends(call)?;
     let options = MoveOptions { shallow: !headers::is_deep(call.headers)?, ..options(call, &to).await? };
-    let _change = call.begin(&to, Reach::Tree)?;
+    let _change = call.begin(&to, Reach::Tree).await?;
     let copied = call.drive.copy(call.who, from, &to, options).await;
     arrived(call, &to, copied)
 }
@@ -54,7 +54,7 @@ pub(crate) async fn copy(call: &Call<'_>) -> Result<Reply, DavError> {
 pub(crate) async fn rename(call: &Call<'_>) -> Result<Reply, DavError> {
     let (from, to) = ends(call)?;
     let options = options(call, &to).await?;
-    let _changes = (call.begin(from, Reach::Tree)?, call.begin(&to, Reach::Tree)?);
+    let _changes = (call.begin(from, Reach::Tree).await?, call.begin(&to, Reach::Tree).await?);
     let moved = call.drive.rename(call.who, from, &to, options).await;
     let reply = arrived(call, &to, moved)?;
     call.locks.forget(call.who, from.space, |path| path.is_within(&from.path));

@@ -63,7 +63,7 @@ pub(crate) async fn proppatch(
     let is_office = call.client == Client::Microsoft
         && steps.iter().all(|step| *step.property.name.namespace == *MICROSOFT);
     let keys = if is_office { Keys::Waived } else { call.keys() };
-    let _change = call.locks.begin(call.who, at, Reach::Content, &keys)?;
+    let _change = call.begin_with(at, Reach::Content, &keys).await?;
 
     let mut outcomes: Vec<_> = steps.iter().map(|step| plan(step, &entry, &mut amendment)).collect();
     if outcomes.iter().any(|outcome| *outcome != Outcome::Done) {

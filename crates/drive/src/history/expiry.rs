@@ -65,7 +65,7 @@ impl Drive {
 
     /// Sets [`Drive::retention`], to the second, for every node. It also holds for what is already kept.
     pub async fn set_retention(&self, who: &Principal, keep: Duration) -> Result<(), DriveError> {
-        if !who.admin {
+        if !who.may_administer() {
             return Err(DriveError::NotAdmin);
         }
         if let Some(cluster) = &self.0.cluster {
@@ -83,7 +83,7 @@ impl Drive {
         at: &Vpath,
         versions: bool,
     ) -> Result<Emptied, DriveError> {
-        if at.space == Space::Cluster && !who.admin {
+        if at.space == Space::Cluster && !who.may_administer() {
             return Err(DriveError::NotAdmin);
         }
         let scope = self.scope(who, at.space).await?;

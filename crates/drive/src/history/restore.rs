@@ -1,7 +1,7 @@
 //! Bringing things back. A restored file is read and written anew, so it has copies of its own, cannot
 //! race with expiry, and sends what it replaces to history like any other write.
 
-use covey_index::{Fate, Former, Shown, Sought, Txn, Version, View};
+use covey_index::{Fate, Former, Level, Shown, Sought, Txn, Version, View};
 use covey_model::{DrivePath, Principal, Time, Vpath};
 use futures_util::{StreamExt, stream};
 
@@ -65,7 +65,7 @@ impl Drive {
         let find = move |scope: &Scope, view: View<'_>| {
             let any = |sought| Ok::<_, DriveError>(!view.formers_below(&path, None, sought, 1)?.is_empty());
             let is_folder = view.slot(&path)?.is_folder();
-            let Some(top) = view.former(&path, Sought::DELETED)?.filter(|_| !is_folder) else {
+            let Some(top) = recall(scope, view, &path, Sought::DELETED)?.filter(|_| !is_folder) else {
                 let found = any(Sought::DELETED)?.then_some((None, Sought::DELETED));
                 return found.ok_or_else(|| DriveError::NotInTrash(scope.outer(&path)));
             };
@@ -96,9 +96,9 @@ impl Drive {
         let restore = Restore::new(self, who, at, options).await?;
         let (path, sought) = (restore.from.clone(), Sought::ShownAt(time));
         let find = move |scope: &Scope, view: View<'_>| {
-            let top = match view.stat(&path)?.filter(|shown| was_there(shown, time)) {
+            let top = match view.stat(&path)?.filter(|shown| was_there(shown, time) && scope.may_see(shown)) {
                 Some(shown) => Some(Item::Live(shown)),
-                None => view.former(&path, sought)?.map(Item::Former),
+                None => recall(scope, view, &path, sought)?.map(Item::Former),
             };
             if top.is_none() && !held_anything(view, &path, time)? {
                 return Err(DriveError::NothingThen { at: scope.outer(&path), time });
@@ -111,6 +111,16 @@ impl Drive {
         restore.live(time, &mut report).await?;
         Ok(report)
     }
+}
+
+fn recall(
+    scope: &Scope,
+    view: View<'_>,
+    path: &DrivePath,
+    sought: Sought,
+) -> Result<Option<Former>, DriveError> {
+    let Some(former) = view.former(path, sought)? else { return Ok(None) };
+    Ok(scope.may_recall(view, &former)?.then_some(former))
 }
 
 /// A folder that only its contents keep alive has no date, and no say.
@@ -183,6 +193,8 @@ impl<'a> Restore<'a> {
         options: RestoreOptions,
     ) -> Result<Self, DriveError> {
         let (scope, to) = (drive.scope(who, at.space).await?, options.to.unwrap_or_else(|| at.clone()));
+        scope.require_read(&at.path)?;
+        drive.require_write(who, &to, false).await?;
         let in_place = to == *at;
         if !in_place && to.space == at.space && at.path.is_within(&to.path) {
             return Err(DriveError::Overlap { from: at.clone(), to });
@@ -206,7 +218,7 @@ impl<'a> Restore<'a> {
         let mut after = None;
         loop {
             let folder = self.from.clone();
-            let read = move |_: &Scope, view: View<'_>| {
+            let read = move |scope: &Scope, view: View<'_>| {
                 let page = view.formers_below(&folder, after.as_ref(), sought, BATCH as usize)?;
                 let (last, mut items) = (page.last().map(|last| last.path.clone()), Vec::new());
                 for former in page {
@@ -217,7 +229,9 @@ impl<'a> Restore<'a> {
                         }
                         Sought::DeletedSince(_) => false,
                     };
-                    items.extend((!beaten).then_some(Item::Former(former)));
+                    items.extend(
+                        (!beaten && scope.may_recall(view, &former)?).then_some(Item::Former(former)),
+                    );
                 }
                 Ok((items, last))
             };
@@ -235,7 +249,9 @@ impl<'a> Restore<'a> {
             let page = self.scope.read(move |_, view| Ok(view.walk(&folder, after.as_ref(), BATCH)?)).await?;
             let Some(last) = page.last() else { return Ok(()) };
             after = Some(last.path.clone());
-            let (old, new): (Vec<_>, Vec<_>) = page.into_iter().partition(|shown| was_there(shown, time));
+            let seen = page.into_iter().filter(|shown| self.scope.may_see(shown));
+            let (old, mut new): (Vec<_>, Vec<_>) = seen.partition(|shown| was_there(shown, time));
+            new.retain(|shown| self.scope.may(Level::Write, &shown.path));
             if !self.in_place {
                 self.all(old.into_iter().map(Item::Live), Occupied::Clear, report).await?;
                 continue;
@@ -294,6 +310,7 @@ impl<'a> Restore<'a> {
             _ if source.is_folder() => Outcome::Folder,
             _ => Outcome::Restored,
         };
+        self.drive.require_write(&self.scope.who, &to, false).await?;
         self.check_kept(&source).await?;
         if self.dry_run {
             return Ok(outcome);

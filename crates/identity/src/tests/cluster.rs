@@ -45,7 +45,7 @@ impl Node {
     }
 
     async fn identity(&self) -> Identity {
-        Identity::open(self.data.path(), timing(), Some(self.membership.clone())).await.unwrap()
+        Identity::open(self.data.path(), timing(), Some(self.membership.clone()), &[]).await.unwrap()
     }
 
     async fn found(password: &str) -> (Self, Identity) {
@@ -95,7 +95,8 @@ async fn a_joiner_gets_the_accounts_from_any_member_and_keeps_them_when_it_leave
 
 #[tokio::test]
 async fn a_sole_member_that_joins_drops_its_own_account_and_asks_until_it_has_the_clusters() {
-    let (issuer, _founder) = Node::found("ours").await;
+    let (issuer, founder) = Node::found("ours").await;
+    drop(founder);
     issuer.membership.routes().add("auth/directory", |_| async {
         Err(covey_acn::Refusal::new(http::StatusCode::SERVICE_UNAVAILABLE, "not yet"))
     });
@@ -112,24 +113,40 @@ async fn a_sole_member_that_joins_drops_its_own_account_and_asks_until_it_has_th
 }
 
 #[tokio::test]
-async fn a_newer_edition_spreads_by_gossip_and_travels_sealed() {
-    let (first, _founder) = Node::found("old").await;
+async fn the_accounts_travel_sealed() {
+    let (first, _founder) = Node::found("ours").await;
+    let second = Node::boot().await;
+    second.join(&first).await;
+
+    let (transport, to) = (second.membership.transport(), first.membership.id());
+    let request = Request::post("auth/directory", transport.seal(to, b"null").unwrap().into());
+    let reply = transport.call(to, request.query("format", 1)).await.unwrap();
+    let has_hashes = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains("argon2");
+    assert!(!has_hashes(&reply) && has_hashes(&transport.open(&reply).unwrap()));
+    assert!(first.membership.transport().open(&reply).is_err());
+}
+
+#[tokio::test]
+async fn a_login_learns_from_the_origin_of_a_change_that_no_heartbeat_has_told() {
+    let (first, founder) = Node::found("old password").await;
     let second = Node::boot().await;
     let identity = second.identity().await;
     second.join(&first).await;
-    until_accepted(&identity, "old").await;
+    identity.follow_membership().await.unwrap();
 
-    let file = first.data.path().join("accounts.json");
-    let mut stored: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    stored["accounts"]["admin"]["password"] = serde_json::json!(crate::password::StoredPassword::new("new"));
-    stored["version"] = (stored["version"].as_u64().unwrap() + 1).into();
-    std::fs::write(file, stored.to_string()).unwrap();
-    let _restarted = first.identity().await;
-    until_accepted(&identity, "new").await;
-    assert_eq!(admin(&identity, "old").await, Err(AuthError::Wrong));
-
-    let request = Request::post("auth/directory", Default::default());
-    let reply = second.membership.transport().call(first.membership.id(), request).await.unwrap();
-    assert!(!String::from_utf8_lossy(&reply).contains("argon2"));
-    assert!(first.membership.transport().open(&reply).is_err());
+    struct Silence;
+    impl covey_membership::Gossip for Silence {
+        fn tell(&self) -> serde_json::Value {
+            serde_json::Value::Null
+        }
+        fn hear(&self, _: &covey_model::NodeId, _: serde_json::Value) {}
+    }
+    second.membership.add_topic("accounts", std::sync::Arc::new(Silence));
+    second.membership.routes().add("auth/directory", |_| async {
+        Err(covey_acn::Refusal::new(http::StatusCode::SERVICE_UNAVAILABLE, "not listening"))
+    });
+    founder.reset_password(&Principal::admin(), "admin", Some("new password".into())).await.unwrap();
+    assert_eq!(admin(&identity, "old password").await, Err(AuthError::Wrong));
+    assert_eq!(admin(&identity, "new password").await, Ok(Principal::admin()));
+    assert!(identity.status().forward.succeeded.is_some());
 }

@@ -133,9 +133,14 @@ impl Membership {
             node_id: node.clone(),
             ok: error.is_none(),
             latency_ms: millis(sent.elapsed()),
-            route: self.transport().route(node).map_or_else(|| "none".to_owned(), |route| route.to_string()),
+            route: self.route_name(node),
             error,
         }
+    }
+
+    /// The route that a call to `node` would take now, or `none`.
+    pub fn route_name(&self, node: &NodeId) -> String {
+        self.transport().route(node).map_or_else(|| "none".to_owned(), |route| route.to_string())
     }
 
     /// Checks that members could reach a node at `url`.

@@ -3,12 +3,12 @@
 //! A heartbeat carries the digest of its sender's register. The register itself goes along only when the
 //! digests are known to differ, so two exchanges make any two nodes equal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use covey_acn::{Call, CallError, Denial, Peer, PublicKey, Refusal, Reply, Request};
+use covey_acn::{Call, CallError, Denial, Peer, PublicKey, Refusal, Reply, Request, Route};
 use covey_model::{NodeId, Time};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,11 @@ struct Beat {
     topics: BTreeMap<String, serde_json::Value>,
     /// The two runs that the sender hears, if two processes hold the recipient's key.
     twins: BTreeMap<u64, Twin>,
+    /// The member that the sender has a tunnel to, and those that have one to it.
+    tunnel_host: Option<NodeId>,
+    guests: BTreeSet<NodeId>,
+    /// Whether the sender's calls to the recipient's URL fail.
+    cannot_call: bool,
 }
 
 /// The records that a node shows to a member that has not heard of it.
@@ -157,6 +162,9 @@ impl Membership {
             health: live.local.health,
             volumes: live.local.volume_health.clone(),
             topics,
+            tunnel_host: live.local.tunnel_host.clone(),
+            guests: self.transport().guests().borrow().clone(),
+            cannot_call: live.peer(to).is_some_and(|presence| presence.is_out_of_reach),
             twins: live.peer(to).map(|presence| presence.twins(now, &self.0.timing)).unwrap_or_default(),
         }
     }
@@ -179,10 +187,21 @@ impl Membership {
             let arrival = presence.hear(beat.pulse, now, Time::now());
             if arrival != Arrival::Overtaken {
                 (presence.health, presence.volume_health) = (beat.health, beat.volumes);
+                (presence.tunnel_host, presence.cannot_call_us) = (beat.tunnel_host, beat.cannot_call);
             }
-            Some(was_away || arrival == Arrival::First)
+            if arrival == Arrival::First {
+                // Its URL failed for as long as it was down.
+                presence.is_out_of_reach = false;
+            }
+            Some((was_away || arrival == Arrival::First, arrival, presence.is_out_of_reach))
         });
-        let Some(is_back) = heard else { return false };
+        let Some((is_back, arrival, is_out_of_reach)) = heard else { return false };
+        if arrival != Arrival::Overtaken {
+            self.transport().hear_of_guests(from, beat.guests).iter().for_each(|new| self.0.pacers.wake(new));
+        }
+        if !is_out_of_reach && self.transport().has_failed(from, &Route::Direct) {
+            self.0.url_failed.notify_one();
+        }
         for (name, news) in beat.topics {
             let topic = self.0.topics.read().get(name.as_str()).cloned();
             if let Some(topic) = topic {

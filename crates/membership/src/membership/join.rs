@@ -65,6 +65,7 @@ impl Membership {
             }
             _ => self.push(None).await,
         }
+        self.await_tunnel().await;
         Ok(if self.roster().cluster.is_some() { Start::Resumed } else { Start::Alone })
     }
 
@@ -200,6 +201,7 @@ impl Membership {
         .await?;
         drop(moving);
         self.push(None).await;
+        self.await_tunnel().await;
         Ok(cluster)
     }
 

@@ -58,6 +58,9 @@ impl Membership {
     pub(super) fn start_tasks(&self, gauge: Gauge, data: PathBuf, former_url: Option<NodeUrl>) {
         self.spawn(self.clone().follow_roster());
         self.spawn(self.clone().sample_health(gauge, data));
+        self.spawn(self.clone().keep_tunnel());
+        self.spawn(self.clone().announce_guests());
+        self.spawn(self.clone().recheck_urls());
         if former_url.is_some() && former_url != self.config().advertise_url {
             self.spawn(self.clone().watch_former_url(former_url));
         }

@@ -135,14 +135,15 @@ async fn a_new_node_proves_itself_to_one_that_missed_its_join() {
 }
 
 #[tokio::test]
-async fn a_node_without_a_url_joins_and_calls_out() {
+async fn a_node_without_a_url_joins_and_is_called_through_its_tunnel() {
     let a = Node::found(quick()).await;
     let b = Machine::new(quick()).boot_with(|settings| settings.url = UrlSetting::None).await;
     b.join(&a.token().await).await.unwrap();
     a.rename("attic").await;
     b.until_sees(&a, |member| member.name == "attic").await;
     a.until_sees(&b, online).await;
-    assert_eq!(a.probe(b.id()).await.route, "none");
+    a.until_sees(&b, |member| member.tunnel_host.is_some() && member.latency.is_some()).await;
+    assert_eq!(a.probe(b.id()).await.route, "tunnel");
     assert!(matches!(b.new_token(Membership::TOKEN_LIFETIME).await, Err(MembershipError::NoUrl)));
 }
 

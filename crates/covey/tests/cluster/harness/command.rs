@@ -37,6 +37,12 @@ impl Running {
         Self { child, stdout, stderr }
     }
 
+    /// Writes to its standard input, and closes that.
+    pub(crate) fn feed(mut self, input: &str) -> Self {
+        std::io::Write::write_all(&mut self.child.stdin.take().unwrap(), input.as_bytes()).unwrap();
+        self
+    }
+
     pub(crate) fn pid(&self) -> u32 {
         self.child.id()
     }

@@ -15,7 +15,7 @@ use super::{Outcome, Request, Running, covey, run, until_some};
 /// The password of `admin`.
 pub(crate) const PASSWORD: &str = "correct horse battery";
 
-const PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+pub(super) const PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// Short enough to wait for, long enough for a busy machine. A `--timing` in `args` wins.
 const TIMINGS: [(&str, &str); 8] = [
