@@ -4,16 +4,17 @@ import base64
 import hashlib
 import http.client
 import json
+import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from .expect import PATIENCE_SECONDS, Failure, Tree, expect_equal
 
 PASSWORD = "not a secret"
-CREDENTIALS = base64.b64encode(f"admin:{PASSWORD}".encode()).decode()
 
 
 class Unanswered(Failure):
@@ -30,15 +31,26 @@ class Refused(Failure):
 class Client:
     name: str
     address: str
+    user: str = "admin"
+    password: str = PASSWORD
+    authority: Path | None = None
+    """With the file of a certificate authority, requests go over TLS and trust only that."""
+
+    def connect(self) -> http.client.HTTPConnection:
+        if not self.authority:
+            return http.client.HTTPConnection(self.address, timeout=PATIENCE_SECONDS)
+        trust = ssl.create_default_context(cafile=self.authority)
+        return http.client.HTTPSConnection(self.address, timeout=PATIENCE_SECONDS, context=trust)
 
     @contextmanager
     def request(
         self, method: str, target: str, body: Iterable[bytes] = (), size: int = 0, **headers: str
     ) -> Iterator[http.client.HTTPResponse]:
         what = f"{method} {target} on {self.name}"
-        headers |= {"Authorization": f"Basic {CREDENTIALS}", "Content-Length": str(size)}
+        credentials = base64.b64encode(f"{self.user}:{self.password}".encode()).decode()
+        headers |= {"Authorization": f"Basic {credentials}", "Content-Length": str(size)}
         try:
-            with closing(http.client.HTTPConnection(self.address, timeout=PATIENCE_SECONDS)) as connection:
+            with closing(self.connect()) as connection:
                 # A refusal can come, and the connection close, before the whole body is sent.
                 with suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, target, body, headers)
@@ -55,6 +67,22 @@ class Client:
         target = f"/api/v1/{route}?{urlencode(query)}"
         with self.request(method, target, [text], len(text), **{"Content-Type": "application/json"}) as reply:
             return json.loads(reply.read() or "null")
+
+    def system(self, route: str) -> Any:
+        """Calls a route of /system/cluster/."""
+        with self.request("POST", f"/system/cluster/{route}") as reply:
+            return json.loads(reply.read())
+
+    def status_of(self, method: str, target: str, **headers: str) -> int:
+        try:
+            with self.request(method, target, (), 0, **headers) as reply:
+                return reply.status
+        except Refused as refusal:
+            return refusal.status
+
+    def problems(self) -> str:
+        """What the doctor finds wrong."""
+        return "\n".join(check["message"] for check in self.call("POST", "doctor") if check["remedy"])
 
     def status(self) -> Any:
         return self.call("GET", "status")

@@ -1,10 +1,10 @@
 """What a scenario starts with: a folder, a network, and a way to make a cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .expect import Tree, eventually, expect, expect_equal, expect_tree
-from .network import Network
+from .network import Host, Network
 from .node import Node
 
 QUICK = {
@@ -24,7 +24,7 @@ QUICK = {
 class Lab:
     def __init__(self, folder: Path, covey: Path) -> None:
         self.folder = folder
-        self._covey = covey
+        self.covey = covey
         self._nodes: list[Node] = []
         self.network = Network()
 
@@ -37,18 +37,28 @@ class Lab:
         gateway: bool = False,
         timing: Mapping[str, str] = QUICK,
         environment: Mapping[str, str] = {},
+        flags: Sequence[str] = (),
+        host: Host | None = None,
     ) -> Node:
         """Starts a node, which founds the cluster or joins it. A gateway has no volume."""
         volume = None if gateway else (volume_on or self.folder) / f"volume-{name}"
         if volume:
             volume.mkdir()
         data = (data_on or self.folder) / f"data-{name}"
-        host = self.network.add_host(name)
-        node = Node(self._covey, host, self.folder / f"{name}.log", data, volume, timing, dict(environment))
+        host, log = host or self.network.add_host(name), self.folder / f"{name}.log"
+        node = Node(self.covey, host, log, data, volume, timing, dict(environment), list(flags))
         node.start(*([f"--join={self._nodes[0].command('token').strip()}"] if self._nodes else []))
         self._nodes.append(node)
         self.converge()
         return node
+
+    def hidden_node(
+        self, name: str, timing: Mapping[str, str] = QUICK, environment: Mapping[str, str] = {}
+    ) -> Node:
+        """Starts a node that has no URL, on a host that no other can connect to."""
+        host = self.network.add_host(name)
+        host.refuse_connections()
+        return self.node(name, host=host, flags=["--no-url"], timing=timing, environment=environment)
 
     def converge(self) -> None:
         """Waits until all nodes see each other and every volume, and hold the same rows."""

@@ -3,6 +3,7 @@
 The scenario sits on the bridge as a client, and reaches every host even while they are split.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .disks import MIB, mount_tmpfs
 from .system import run
 
 SUBNET = "192.0.2"
+CLIENT = f"{SUBNET}.254"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,25 @@ class Host:
         """Goes before a command. `ip netns exec` would copy the mounts too, and keep cut disks alive."""
         return ["nsenter", f"--net=/run/netns/{self.name}"]
 
+    def refuse_connections(self) -> None:
+        """As NAT does: only answers come in, and the scenario's own requests."""
+        rules = f"""table ip nat {{
+            chain arriving {{
+                type filter hook input priority 0
+                iif eth0 ip saddr != {CLIENT} ct state new drop
+            }}
+        }}
+        """
+        run(*self.enter(), "nft", "-f", "-", stdin=rules)
+
+    def limit_uplink(self, megabits: int) -> None:
+        shape = f"qdisc add dev eth0 root tbf rate {megabits}mbit burst 32k latency 50ms"
+        run(*self.enter(), "tc", *shape.split())
+
+    def received_bytes(self) -> int:
+        (link,) = json.loads(run(*self.enter(), "ip", "-json", "-stats", "link", "show", "eth0"))
+        return int(link["stats64"]["rx"]["bytes"])
+
 
 class Network:
     def __init__(self) -> None:
@@ -31,7 +52,7 @@ class Network:
         mount_tmpfs(Path("/run/netns"), MIB)
         ip(
             "link add switch type bridge",
-            f"address add {SUBNET}.254/24 dev switch",
+            f"address add {CLIENT}/24 dev switch",
             "link set switch up",
         )
 

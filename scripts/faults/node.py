@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .client import PASSWORD, Client
-from .expect import Failure, Tree, digest, eventually
+from .expect import Failure, Tree, digest, eventually, expect
 from .network import Host
 from .system import run
 
@@ -23,6 +23,7 @@ class Node:
     volume: Path | None
     timing: Mapping[str, str]
     environment: dict[str, str]
+    flags: list[str]
     process: subprocess.Popen[bytes] = field(init=False)
 
     @property
@@ -35,7 +36,8 @@ class Node:
 
     def start(self, *flags: str) -> None:
         """Returns once the node serves."""
-        command = [*self.host.enter(), str(self.covey), "--json", "serve", f"--data={self.data}", *flags]
+        command = [*self.host.enter(), str(self.covey), "--json", "serve", f"--data={self.data}"]
+        command += [*self.flags, *flags]
         command += [f"--hostname={self.name}", f"--host={self.host.address}", f"--port={PORT}"]
         command += [f"--volume={self.volume}"] if self.volume else []
         command += [f"--timing={name}={span}" for name, span in self.timing.items()]
@@ -49,6 +51,17 @@ class Node:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def route_to(self, other: "Node") -> str:
+        """How a call to the other node travels, with a relay's name for its id."""
+        ids = {node["name"]: node["id"] for node in self.drive.call("GET", "nodes")}
+        probe = self.drive.call("POST", f"nodes/{ids[other.name]}/probe")
+        expect(not probe["error"], f"{self.name} cannot call {other.name}: {probe['error']}")
+        return " ".join(next((name for name in ids if ids[name] == it), it) for it in probe["route"].split())
 
     def command(self, *arguments: str) -> str:
         return run(self.covey, "--data", self.data, *arguments)

@@ -13,7 +13,10 @@ PACKAGE_OF_COMMAND = {
     "mkfs.ext4": "e2fsprogs",
     "mount.exfat-fuse": "exfat-fuse",
     "nft": "nftables",
+    "nginx": "nginx-light",
+    "openssl": "openssl",
     "strace": "strace",
+    "tcpdump": "tcpdump",
 }
 
 

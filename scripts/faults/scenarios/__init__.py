@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from ..lab import Lab
-from . import clocks, idle, names, partitions, power, space
+from . import clocks, idle, names, nat, neighbours, partitions, power, proxy, space
 
 SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "split-leaders": partitions.leaders,
     "split-silent-holder": partitions.silent_holder,
+    "proxy-nginx": proxy.limits,
+    "nat-relay": nat.relay,
     "idle": idle.idle,
     "idle-window": idle.window,
     "power-gateway": power.through_gateway,
@@ -15,6 +17,9 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "power-two-disks": power.two_disks,
     "power-one-disk": power.one_disk,
     "power-control": power.control,
+    "nat-slow-uplink": nat.slow_uplink,
+    "proxy-capture": proxy.capture,
+    "proxy-doctor": proxy.doctor,
     "space-small-state": space.small_state,
     "space-guard": space.guard,
     "space-full-volume": space.full_volume,
@@ -24,6 +29,9 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "clock-1970": clocks.at_1970,
     "clock-back": clocks.two_weeks_back,
     "clock-ahead": clocks.a_year_ahead,
+    "wire-capture": nat.capture,
+    "own-certificate": proxy.own_certificate,
+    "neighbours": neighbours.neighbours,
     "exfat-case": names.case,
     "exfat-windows": names.windows,
     "exfat-long": names.too_long_to_escape,
