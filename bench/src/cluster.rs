@@ -51,12 +51,11 @@ struct Volume {
 impl Cluster {
     /// Returns once every node takes the password and sees both volumes.
     pub(crate) async fn start(covey: &Path, home: &Path) -> Result<Self, Error> {
-        let password = Alphanumeric.sample_string(&mut rand::rng(), 24);
-        let setup = Setup { covey, home, password: &password };
+        let setup = Setup { covey, home, password: &password() };
         let [a, b, c] = NAMES;
-        let entry = Node::start(&setup, a, true, None).await?;
-        let second = Node::start(&setup, b, true, Some(token(&entry).await?)).await?;
-        let gateway = Node::start(&setup, c, false, Some(token(&entry).await?)).await?;
+        let entry = Node::start(&setup, a, true, None, &[]).await?;
+        let second = Node::start(&setup, b, true, Some(token(&entry).await?), &[]).await?;
+        let gateway = Node::start(&setup, c, false, Some(token(&entry).await?), &[]).await?;
         let cluster = Self { entry, second, gateway };
         until("every node sees both volumes", patience(0), async || {
             let online = |status: &Status| status.volumes.iter().filter(|volume| volume.online).count();
@@ -117,12 +116,16 @@ impl Cluster {
     }
 }
 
-async fn token(member: &Node) -> Result<String, Error> {
+pub(crate) fn password() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), 24)
+}
+
+pub(crate) async fn token(member: &Node) -> Result<String, Error> {
     let Token { token } = member.connect().await?.api("POST", "tokens", Some(json!({}))).await?;
     Ok(token)
 }
 
-async fn until(
+pub(crate) async fn until(
     goal: &'static str,
     limit: Duration,
     mut is_reached: impl AsyncFnMut() -> Result<bool, Error>,

@@ -8,6 +8,7 @@ mod error;
 mod load;
 mod node;
 mod report;
+mod routes;
 mod workload;
 
 use std::io::{self, Write};
@@ -40,6 +41,9 @@ struct Args {
     /// A smoke run: every step, with too little data for the figures to mean anything
     #[arg(long, conflicts_with = "large_gib")]
     quick: bool,
+    /// Instead, read the large file from another node directly, through a tunnel and through a relay
+    #[arg(long)]
+    routes: bool,
     /// Print one JSON object, with the figures of every run
     #[arg(long)]
     json: bool,
@@ -68,14 +72,20 @@ fn run(args: &Args) -> Result<(), Error> {
     // One thread drives every connection, which leaves the other cores to the nodes.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(Error::system("start the runtime"))?;
-    let columns = runtime.block_on(unless_stopped(measure_all(&covey, scratch.path(), sizes, args.runs)));
+    let report = runtime.block_on(unless_stopped(async {
+        if args.routes {
+            let speeds = routes::measure(&covey, scratch.path(), sizes.large_bytes, args.runs).await?;
+            return Ok(if args.json { serde_json::json!(speeds).to_string() } else { speeds.table() });
+        }
+        let report =
+            Report::new(dir, sizes, args.quick, measure_all(&covey, scratch.path(), sizes, args.runs).await?);
+        Ok(if args.json { report.json() } else { report.table() })
+    }));
     // In this order, since the runtime waits for any thread that still writes to the folder.
     drop(runtime);
     drop(scratch);
 
-    let report = Report::new(dir, sizes, args.quick, columns?);
-    let text = if args.json { report.json() } else { report.table() };
-    writeln!(io::stdout(), "{text}").map_err(Error::system("print the report"))
+    writeln!(io::stdout(), "{}", report?).map_err(Error::system("print the report"))
 }
 
 /// The policies take turns, so that a machine that slows down burdens both alike.

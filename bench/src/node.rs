@@ -44,6 +44,7 @@ impl Node {
         name: &'static str,
         has_volume: bool,
         token: Option<String>,
+        flags: &[&str],
     ) -> Result<Self, Error> {
         let folder = setup.home.join(name);
         let volume = folder.join("volume");
@@ -61,7 +62,7 @@ impl Node {
         command.env("COVEY_ADMIN_PASSWORD", setup.password).envs(token.map(|token| ("COVEY_JOIN", token)));
         // With --stop-with-stdin the node ends even if this process is killed outright.
         command.args(["serve", "--json", "--host=127.0.0.1", "--port=0", "--stop-with-stdin"]);
-        command.args(["--hostname", name, "--data"]).arg(folder.join("data"));
+        command.args(["--hostname", name, "--data"]).arg(folder.join("data")).args(flags);
         if has_volume {
             command.arg("--volume").arg(&volume);
         }
