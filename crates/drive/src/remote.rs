@@ -24,6 +24,9 @@ const RESEND_AFTER: [Duration; 3] =
 /// A capped node has kept the request waiting already before it says "not yet".
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
 
+/// Nobody waits for a background copy, and on a slow uplink the chunks in flight take minutes together.
+const BACKGROUND_PATIENCE: u32 = 10;
+
 #[derive(Clone)]
 pub(crate) struct Remote {
     pub(crate) namespace: Arc<Namespace>,
@@ -86,7 +89,8 @@ impl Remote {
     ) -> Result<Bytes, DriveError> {
         self.namespace.peers()?.pace.receiving.take_turn(&self.namespace, bytes).await?;
         loop {
-            match self.call(Request::post(route, message.clone()).bulk()).await {
+            let limit = self.namespace.timing.request_timeout * BACKGROUND_PATIENCE;
+            match self.call(Request::post(route, message.clone()).bulk().timeout(limit)).await {
                 Err(DriveError::Peer(CallError::Refused {
                     status: StatusCode::TOO_MANY_REQUESTS, ..
                 })) => {

@@ -18,6 +18,7 @@ SCENARIOS: dict[str, Callable[[Lab], None]] = {
     "power-one-disk": power.one_disk,
     "power-control": power.control,
     "nat-slow-uplink": nat.slow_uplink,
+    "slow-copy": nat.slow_copy,
     "proxy-capture": proxy.capture,
     "proxy-doctor": proxy.doctor,
     "space-small-state": space.small_state,

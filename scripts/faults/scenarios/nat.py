@@ -1,4 +1,4 @@
-"""Nodes that accept no connection."""
+"""Nodes that accept no connection, and slow lines."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,7 @@ from .. import big
 from ..capture import between_hosts, use_passwords
 from ..disks import MIB
 from ..expect import digest, eventually, expect, expect_equal, tree_of
-from ..lab import Lab
+from ..lab import QUICK, Lab
 
 
 def relay(lab: Lab) -> None:
@@ -36,7 +36,8 @@ def relay(lab: Lab) -> None:
 
 def slow_uplink(lab: Lab) -> None:
     """Calls pass through a tunnel that bulk reads keep full."""
-    hub, guest = lab.node("hub", gateway=True), lab.hidden_node("guest")
+    hub = lab.node("hub", gateway=True, timing=QUICK | {"request_timeout": "60s"})
+    guest = lab.hidden_node("guest")
     film = os.urandom(5 * MIB)
     guest.drive.put("/film", film)
     lab.converge()
@@ -64,3 +65,13 @@ def capture(lab: Lab) -> None:
         secrets = use_passwords(nodes[0], nodes[1])
     expect(len(seen.packets) > 6 * len(text) * 100_000, "the capture lacks the copies")
     seen.expect_none_of([name, text, "/cluster/acn/", *secrets])
+
+
+def slow_copy(lab: Lab) -> None:
+    """A copy gets through a line on which its chunks in flight take longer than a request may."""
+    impatient = QUICK | {"request_timeout": "2s"}
+    a, _ = lab.node("a", timing=impatient), lab.node("b", timing=impatient)
+    a.host.limit_uplink(megabits=4)
+    film = os.urandom(5 * MIB)
+    a.drive.put("/film", film)
+    lab.expect_mirrored(tree_of({"/film": film}))
