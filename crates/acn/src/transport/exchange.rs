@@ -109,7 +109,14 @@ impl<'a> Exchange<'a> {
         match sent {
             Ok(response) => self.check(response, &signed_text, relay).await.map(Some),
             Err(Failure::Stale) => Ok(None),
-            Err(Failure::Connect(url, cause)) => Err(CallError::Unreachable { node, url, cause }),
+            Err(Failure::Connect(url, cause)) => Err(match relay {
+                Some(host) => CallError::NotRelayed {
+                    node,
+                    host: host.id.clone(),
+                    message: format!("cannot reach {url}: {cause}"),
+                },
+                None => CallError::Unreachable { node, url, cause },
+            }),
             Err(Failure::Interrupted) => Err(CallError::Interrupted { node }),
             Err(Failure::TooLarge) => Err(CallError::TooLarge { route: self.request.route }),
         }
