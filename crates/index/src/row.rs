@@ -38,14 +38,14 @@ impl Kind {
     pub const PAST: Self = Self(2);
     /// One volume's copy of one body.
     pub const COPY: Self = Self(3);
-    /// What someone may do in a folder.
-    pub const PERMISSION: Self = Self(7);
     /// A folder's number of copies.
     pub const POLICY: Self = Self(4);
     /// A cluster-wide setting.
     pub const SETTING: Self = Self(5);
     /// A body that left a path before its history row arrived. Only snapshots carry it, and no digest counts it.
     pub const DEPARTED: Self = Self(6);
+    /// What someone may do in a folder.
+    pub const PERMISSION: Self = Self(7);
 }
 
 /// The unit of replication.
