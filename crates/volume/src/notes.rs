@@ -120,6 +120,49 @@ impl Notes {
 }
 
 impl Finding {
+    /// Whether the file has this version's bytes and date.
+    fn is_alike(&self, version: &Version) -> bool {
+        version.content() == Some(self.content) && version.modified.distance(self.stat.modified) <= DATE_GRAIN
+    }
+
+    /// What the index knows that bears on the file, and whether it is like a former version of its path.
+    fn weigh(
+        &self,
+        view: View<'_>,
+        (ledger, line): (Ledger, Option<Line>),
+        volume: VolumeId,
+        slot: &Slot,
+    ) -> Result<(Evidence, bool), IndexError> {
+        let Self { ref path, stat, content, .. } = *self;
+        let alike = view.find_past(path, |it| self.is_alike(&it.version))?;
+        let has_old_date = alike.is_some();
+        let past = match alike {
+            None => view.find_past(path, |it| it.version.content() == Some(content))?,
+            alike => alike,
+        };
+        let mut vanished = None;
+        // A rename keeps the date. With that of a former version instead, the file is a leftover.
+        if let Some(origin) = &self.origin
+            && view.slot(&origin.path)?.body() == Some(origin.body)
+            && (!has_old_date || ledger.line(view, &origin.path)?.is_some_and(|line| line.stat == stat))
+        {
+            vanished = Some((origin.path.clone(), origin.body));
+        }
+        let may_be_outdated = match line.filter(|_| has_old_date) {
+            Some(line) => view.find_past(path, |past| past.version.body == Some(line.body))?.is_some(),
+            None => false,
+        };
+        let look_alike = match line {
+            Some(line) if line.stat == stat => once_held(view, volume, content, |it| self.is_alike(it))?,
+            _ => None,
+        };
+        let live = slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect();
+        let past = past.and_then(|past| past.version.body).or(view.departed(path, content)?);
+        let evidence =
+            Evidence { stat, content, ledger: line, live, past, may_be_outdated, look_alike, vanished };
+        Ok((evidence, has_old_date))
+    }
+
     /// Publishes what the file means for the drive, and returns its new line.
     fn record(
         self,
@@ -128,62 +171,21 @@ impl Finding {
         volume: VolumeId,
         tally: &mut Tally,
     ) -> Result<Line, IndexError> {
+        let (slot, line) = (txn.slot(&self.path)?, ledger.line(**txn, &self.path)?);
+        let (evidence, has_old_date) = self.weigh(**txn, (ledger, line), volume, &slot)?;
+        let has_known_date = has_old_date || slot.siblings().iter().any(|it| self.is_alike(&it.version));
         let Self { path, stat, content, origin, was_parked } = self;
-        let slot = txn.slot(&path)?;
-        let source = origin.as_ref().map(|origin| txn.slot(&origin.path)).transpose()?;
-        let mut vanished = origin.as_ref().map(|origin| (origin.path.clone(), origin.body));
-        let is_alike =
-            |it: &Version| it.content() == Some(content) && it.modified.distance(stat.modified) <= DATE_GRAIN;
-        let mut past = None;
-        let has_old_date = txn
-            .find_past(&path, |it| {
-                if is_alike(&it.version) || (past.is_none() && it.version.content() == Some(content)) {
-                    past = it.version.body;
-                }
-                is_alike(&it.version)
-            })?
-            .is_some();
-        // A rename keeps the date. With that of a former version instead, the file is a leftover.
-        if let Some(origin) = origin.as_ref().filter(|_| has_old_date)
-            && ledger.line(**txn, &origin.path)?.is_none_or(|line| line.stat != stat)
-        {
-            vanished = None;
-        }
-        let line = ledger.line(**txn, &path)?;
-        let may_be_outdated = match line.filter(|_| has_old_date) {
-            Some(line) => txn.find_past(&path, |past| past.version.body == Some(line.body))?.is_some(),
-            None => false,
-        };
-        let look_alike = match line {
-            Some(line) if line.stat == stat => once_held(**txn, volume, content, is_alike)?,
-            _ => None,
-        };
-        let live: Vec<_> = slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect();
-        let verdict = judge(Evidence {
-            stat,
-            content,
-            ledger: line,
-            live: live.clone(),
-            past: past.or(txn.departed(&path, content)?),
-            may_be_outdated,
-            look_alike,
-            vanished: vanished.filter(|(_, body)| source.as_ref().and_then(Slot::body) == Some(*body)),
-        });
         // After a crash or a restore the ledger may still list a file that the keeper had parked or dropped.
         // Whoever wrote here never saw that one, so in doubt both stay.
-        let replaced = match line.filter(|line| !was_parked && live.contains(&line.body)) {
+        let replaced = match line.filter(|line| !was_parked && evidence.live.contains(&line.body)) {
             Some(line) if txn.copy_state(&line.body, volume)? != CopyState::Leaving => {
                 Some(line.body.content)
             }
             _ => None,
         };
-        let body = match verdict {
+        let body = match judge(evidence) {
             // The date of a version is no touch: the keeper gave it, before a crash, and may have to again.
-            Verdict::Unchanged(line)
-                if has_old_date || slot.siblings().iter().any(|it| is_alike(&it.version)) =>
-            {
-                return Ok(Line { dated: stat.modified, ..line });
-            }
+            Verdict::Unchanged(line) if has_known_date => return Ok(Line { dated: stat.modified, ..line }),
             Verdict::Unchanged(line) => return Ok(line),
             Verdict::Rot(line) => {
                 tracing::warn!(%path, "a copy has other bytes under its old size and date; it is damaged");
