@@ -6,19 +6,27 @@ from contextlib import ExitStack
 
 from ..expect import PATIENCE_SECONDS, eventually, expect_equal
 from ..lab import Lab
+from ..network import Host
 from ..system import run
+
+
+class WholeHost(Host):
+    """Has its own /sys too, where a node finds its network cards."""
+
+    def enter(self) -> list[str]:
+        return ["ip", "netns", "exec", self.name]
 
 
 def neighbours(lab: Lab) -> None:
     """Nodes find each other by mDNS, remember one that has gone, and send it a wake-up packet."""
-    a = lab.node("a", gateway=True)
-    silent = lab.node("silent", gateway=True, flags=["--allow-mdns=false"])
-    b = lab.node("b", gateway=True)
+    hosts = [WholeHost(name, lab.network.add_host(name).address) for name in ("a", "silent", "b")]
+    flags = {"silent": ["--allow-mdns=false"]}
+    a, silent, b = (lab.node(it.name, gateway=True, host=it, flags=flags.get(it.name, [])) for it in hosts)
     mac = json.loads(run(*b.host.enter(), "ip", "-json", "link", "show", "eth0"))[0]["address"]
 
     def nearby() -> list[tuple[str, list[str], list[str]]]:
-        hosts = a.drive.system("scan")["NearbyHosts"] or []
-        return [(host["HostName"], host["IPv4"], host["MacAddr"]) for host in hosts]
+        found = a.drive.system("scan")["NearbyHosts"] or []
+        return [(host["HostName"], host["IPv4"], host["MacAddr"]) for host in found]
 
     eventually(lambda: expect_equal("a's neighbours", nearby(), [("b", [b.host.address], [mac])]))
     expect_equal("a itself", a.drive.system("scan")["ThisHost"]["IPv4"], [a.host.address])
