@@ -133,7 +133,7 @@ impl Scope {
         }
     }
 
-    /// Fills a page with what `keep` lets through, of the items that `fetch` gives after a path.
+    /// Fills a page with what the user may see, of the items that `fetch` gives after a path.
     pub(crate) async fn page<T: Listed>(
         &self,
         mut after: Option<DrivePath>,
