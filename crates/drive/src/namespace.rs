@@ -62,12 +62,13 @@ impl Namespace {
         timing: Timing,
         membership: Option<Membership>,
     ) -> Result<Arc<Self>, DriveError> {
-        let (file, shared) = (file.to_owned(), membership.is_some());
+        let (file, node) = (file.to_owned(), membership.as_ref().map(|it| it.id().clone()));
         let index = blocking(move || {
             let reserve = Reserve::beside(&file);
             let mut store = index_file::open(&file)?;
-            if !shared {
-                store.limit_log(0);
+            match node {
+                Some(node) => store.raise_events_as(node),
+                None => store.limit_log(0),
             }
             Ok::<_, DriveError>((Index::start(store, &file)?, reserve))
         });

@@ -65,7 +65,7 @@ impl Rename {
             })
             .await?;
         if next.is_some() {
-            self.finish(&scope.namespace.index, next).await?;
+            self.finish(&scope.namespace.index, next, Some(&scope.who)).await?;
         }
         Ok(written)
     }
@@ -98,10 +98,19 @@ impl Rename {
         Ok(target.is_folder() || (target.exists() && source.is_folder()))
     }
 
-    async fn finish(self, index: &Index, mut after: Option<DrivePath>) -> Result<(), DriveError> {
+    async fn finish(
+        self,
+        index: &Index,
+        mut after: Option<DrivePath>,
+        who: Option<&Principal>,
+    ) -> Result<(), DriveError> {
         loop {
-            let rename = self.clone();
-            after = index.write(move |txn| rename.move_batch(txn, after.as_ref())).await?;
+            let (rename, who) = (self.clone(), who.cloned());
+            let batch = index.write(move |txn| {
+                who.iter().for_each(|who| txn.act_as(who));
+                rename.move_batch(txn, after.as_ref())
+            });
+            after = batch.await?;
             if after.is_none() {
                 return Ok(());
             }
@@ -152,7 +161,7 @@ pub(crate) async fn finish_interrupted(index: &Index) -> Result<(), DriveError> 
     };
     for rename in index.read(read).await? {
         tracing::info!(from = %rename.from, to = %rename.to, "finishing a rename");
-        rename.finish(index, None).await?;
+        rename.finish(index, None, None).await?;
     }
     Ok(())
 }

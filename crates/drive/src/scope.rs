@@ -193,6 +193,7 @@ impl Scope {
             scope.check_standing()?;
             scope.namespace.check_open()?;
             scope.namespace.reserve.release_if_needed();
+            txn.act_as(&scope.who);
             change(&scope, txn)
         };
         self.namespace.index.write(change).await

@@ -119,9 +119,11 @@ impl View<'_> {
 impl Txn<'_> {
     /// Records the state of a copy on one of this node's own volumes.
     pub fn set_copy(&mut self, body: &Body, volume: VolumeId, state: CopyState) -> Result<(), IndexError> {
-        if self.copy_state(body, volume)? == state {
+        let was = self.copy_state(body, volume)?;
+        if was == state {
             return Ok(());
         }
+        self.note_copy(body, volume, was, state)?;
         self.set_latest(Kind::COPY, key(body, volume), &Payload { state, since: self.now() })
     }
 

@@ -35,6 +35,7 @@ impl Txn<'_> {
                 self.remember(&slot.path, old.dot, old.version.clone(), Fate::Replaced)?;
             }
         }
+        self.note_put(&slot, version);
         let version = Version { placed, ..version.clone() };
         causal.add(self.value(slot.causal.live().map(|(_, value)| value.stamp).max(), &version));
         self.write_entry(slot, causal)
@@ -45,6 +46,7 @@ impl Txn<'_> {
         // A loser that is still here would otherwise come into view in place of what was removed.
         self.resolve(path)?;
         let slot = self.slot(path)?;
+        self.note_removal(&slot, fate);
         let mut causal = slot.causal.clone();
         for Sibling { dot, version, .. } in slot.siblings() {
             causal.remove(*dot);

@@ -57,6 +57,10 @@ pub struct Head {
     pub expiries: u64,
     /// Grows whenever a copy is said to be damaged.
     pub damages: u64,
+    /// The place of the latest change in this node's log. It never goes back.
+    pub logged: i64,
+    /// Grows whenever a job changes.
+    pub job_changes: u64,
     /// How long this node has been running with history to keep.
     pub(crate) running_millis: i64,
     pub(crate) log_bytes: u64,

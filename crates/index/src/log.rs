@@ -5,12 +5,12 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{decode, pack};
-use crate::row::{Dot, Kind, Positions, Row, State, WriterId};
+use crate::row::{Dot, Kind, Positions, Row, State, Value, WriterId};
 use crate::view::{blob, collect, path_in};
 use crate::{IndexError, Txn, View};
 
 /// A page of changes or rows ends once it is this big.
-const PAGE_BYTES: usize = 512 << 10;
+pub(crate) const PAGE_BYTES: usize = 512 << 10;
 
 /// The rows that one transaction wrote.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,8 @@ pub enum SnapshotCursor {
     Entry(DrivePath),
     /// After this row of another kind.
     Other(Kind, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// After the entries, and after this text or job.
+    Fleeting(Kind, #[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 /// Part of all the rows.
@@ -89,13 +91,15 @@ impl View<'_> {
     /// The next page of all rows. Pages read at different times still cover every change that was
     /// applied before the first, since rows only ever grow.
     ///
-    /// Entries come last. A node that had merged a delete but not its tombstone, as it would for long if
-    /// the snapshot broke off, would take a leftover of the file for a new one.
+    /// Entries follow history. A node that had merged a delete but not its tombstone, as it would for long if
+    /// the snapshot broke off, would take a leftover of the file for a new one. Jobs come last, after
+    /// what they wrote.
     pub fn snapshot(&self, cursor: &SnapshotCursor) -> Result<SnapshotPage, IndexError> {
         match cursor {
             SnapshotCursor::Start => self.snapshot_others(Kind(0), &[]),
             SnapshotCursor::Entry(path) => self.snapshot_entries(path.split()),
             SnapshotCursor::Other(kind, key) => self.snapshot_others(*kind, key),
+            SnapshotCursor::Fleeting(kind, key) => self.snapshot_fleeting(*kind, key),
         }
     }
 
@@ -112,7 +116,31 @@ impl View<'_> {
                 return Ok(SnapshotPage { rows, next: Some(SnapshotCursor::Entry(path)) });
             }
         }
-        Ok(SnapshotPage { rows, next: None })
+        let has_more =
+            self.db().prepare_cached("SELECT 1 FROM texts UNION ALL SELECT 1 FROM jobs")?.exists([])?;
+        Ok(SnapshotPage { rows, next: has_more.then(|| SnapshotCursor::Fleeting(Kind::TEXT, Vec::new())) })
+    }
+
+    fn snapshot_fleeting(&self, kind: Kind, after: &[u8]) -> Result<SnapshotPage, IndexError> {
+        let (sql, then) = if kind == Kind::TEXT {
+            let jobs = SnapshotCursor::Fleeting(Kind::JOB, Vec::new());
+            ("SELECT key, stamp, 0, bytes FROM texts WHERE key > ?1 ORDER BY key", Some(jobs))
+        } else {
+            ("SELECT id, rank, writer, payload FROM jobs WHERE id > ?1 ORDER BY id", None)
+        };
+        let mut statement = self.db().prepare_cached(sql)?;
+        let mut stored = statement.query([after])?;
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while let Some(row) = stored.next()? {
+            let key: Vec<u8> = row.get(0)?;
+            let value = Value { stamp: row.get(1)?, writer: WriterId(row.get(2)?), payload: row.get(3)? };
+            bytes += value.payload.len();
+            rows.push(Row { kind, key: key.clone(), state: State::Latest(value) });
+            if bytes >= PAGE_BYTES {
+                return Ok(SnapshotPage { rows, next: Some(SnapshotCursor::Fleeting(kind, key)) });
+            }
+        }
+        Ok(SnapshotPage { rows, next: then })
     }
 
     fn snapshot_others(&self, kind: Kind, key: &[u8]) -> Result<SnapshotPage, IndexError> {
@@ -134,16 +162,20 @@ impl View<'_> {
 
 impl Txn<'_> {
     /// Applies other writers' changes. One that comes after a gap is merged all the same, but is not
-    /// logged, so the gap stays visible until it is filled.
+    /// logged, so the gap stays visible until it is filled. Its jobs wait for that: none may be seen to
+    /// have ended before what it wrote.
     pub fn apply(&mut self, changes: &[Change]) -> Result<(), IndexError> {
         for run in changes.chunk_by(|a, b| a.dot.writer == b.dot.writer) {
             let writer = run[0].dot.writer;
             let before = self.position(writer)?;
             let mut counter = before;
             for change in run.iter().filter(|change| change.dot.counter > before) {
-                self.merge_rows(decode(&change.rows)?)?;
-                if change.dot.counter - 1 == counter {
-                    self.append(change)?;
+                let (mut rows, is_next): (Vec<Row>, _) =
+                    (decode(&change.rows)?, change.dot.counter - 1 == counter);
+                rows.retain(|row| is_next || !row.kind.is_fleeting());
+                self.merge_rows(rows)?;
+                if is_next {
+                    self.append(change.dot, &change.rows)?;
                     counter += 1;
                 }
             }
@@ -165,11 +197,14 @@ impl Txn<'_> {
     /// Logs what this transaction wrote, and returns the writer's last change.
     pub(crate) fn log_written(&mut self) -> Result<Dot, IndexError> {
         let last = self.author.last;
+        if let Some(events) = self.take_events() {
+            self.written.push(events);
+        }
         if self.written.is_empty() {
             return Ok(last);
         }
         let dot = Dot { counter: last.counter + 1, ..last };
-        self.append(&Change { dot, rows: pack(&self.written) })?;
+        self.append(dot, &pack(&self.written))?;
         self.advance(dot.writer, last.counter, dot.counter, 0)?;
         Ok(dot)
     }
@@ -190,14 +225,16 @@ impl Txn<'_> {
         Ok(())
     }
 
-    fn append(&mut self, change: &Change) -> Result<(), IndexError> {
-        let sql = "INSERT INTO log (writer, counter, rows) VALUES (?1, ?2, ?3)";
-        self.db().prepare_cached(sql)?.execute(params![
-            change.dot.writer.0,
-            change.dot.counter,
-            change.rows
-        ])?;
-        self.head.log_bytes += change.rows.len() as u64;
+    /// A new index starts its places at the clock, so that they lie past any that a lost one gave out.
+    pub(crate) fn next_place(&self) -> i64 {
+        if self.head.logged == 0 { (self.now.nanos() / 1000).max(1) } else { self.head.logged + 1 }
+    }
+
+    pub(crate) fn append(&mut self, dot: Dot, rows: &[u8]) -> Result<(), IndexError> {
+        self.head.logged = self.next_place();
+        let sql = "INSERT INTO log (place, writer, counter, rows) VALUES (?1, ?2, ?3, ?4)";
+        self.db().prepare_cached(sql)?.execute(params![self.head.logged, dot.writer.0, dot.counter, rows])?;
+        self.head.log_bytes += rows.len() as u64;
         Ok(())
     }
 

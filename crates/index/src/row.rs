@@ -46,6 +46,17 @@ impl Kind {
     pub const DEPARTED: Self = Self(6);
     /// What someone may do in a folder.
     pub const PERMISSION: Self = Self(7);
+    /// What happened in a change. It lives in the log alone.
+    pub const EVENTS: Self = Self(0x8000);
+    /// Part of a job's script or output.
+    pub const TEXT: Self = Self(0x8001);
+    /// A job.
+    pub const JOB: Self = Self(0x8002);
+
+    /// Whether each node drops such rows by itself once they are old, so that no digest can count them.
+    pub fn is_fleeting(self) -> bool {
+        self >= Self::EVENTS
+    }
 }
 
 /// The unit of replication.

@@ -36,10 +36,46 @@ CREATE INDEX rows_by_kept_since ON rows (kept_since) WHERE kept_since IS NOT NUL
 
 -- Recent changes by every writer, oldest first.
 CREATE TABLE log (
+    place   INTEGER PRIMARY KEY, -- local
     writer  INTEGER NOT NULL,
     counter INTEGER NOT NULL,
     rows    BLOB NOT NULL,
     UNIQUE (writer, counter)
+);
+
+-- Only `rank`, `writer` and `payload` are replicated; the rest derives from them.
+CREATE TABLE jobs (
+    id       BLOB NOT NULL UNIQUE,
+    status   INTEGER NOT NULL, -- from 3 on it has ended
+    owner    TEXT NOT NULL,
+    parent   BLOB,
+    node     TEXT,             -- where it is scheduled or runs
+    priority INTEGER NOT NULL,
+    created  INTEGER NOT NULL,
+    finished INTEGER,
+    class    INTEGER NOT NULL, -- equal for jobs that the same nodes can take
+    script   BLOB NOT NULL,
+    output   BLOB,             -- the digest of one that is kept as a text
+    rank     INTEGER NOT NULL,
+    writer   INTEGER NOT NULL,
+    payload  BLOB NOT NULL
+);
+CREATE INDEX jobs_by_status ON jobs (status, priority DESC, created, class);
+CREATE INDEX jobs_by_owner ON jobs (owner, status);
+CREATE INDEX jobs_by_age ON jobs (created);
+CREATE INDEX jobs_by_parent ON jobs (parent, status) WHERE parent IS NOT NULL;
+
+-- Local: the logs of the jobs that ran on this node.
+CREATE TABLE job_logs (
+    id    BLOB PRIMARY KEY,
+    lines BLOB NOT NULL
+);
+
+-- Jobs' scripts and long outputs, by digest and part.
+CREATE TABLE texts (
+    key   BLOB PRIMARY KEY,
+    stamp INTEGER NOT NULL,
+    bytes BLOB NOT NULL
 );
 
 -- Every change up to `counter` is applied; those above `floor` are also in the log.

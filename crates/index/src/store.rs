@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use covey_model::{ClusterId, Time};
+use covey_model::{ClusterId, NodeId, Time};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rusqlite::{Connection, OptionalExtension};
@@ -38,6 +38,8 @@ pub(crate) struct Author {
     pub(crate) last: Dot,
     pub(crate) clock: Clock,
     pub(crate) random: StdRng,
+    /// The node that its events name. Without one it raises none.
+    pub(crate) node: Option<NodeId>,
 }
 
 impl Author {
@@ -79,7 +81,8 @@ impl Store {
         }
         let head = View(&db).head()?;
         let last = Dot { writer: WriterId(0), counter: 0 };
-        let mut author = Author { last, clock: Clock::default(), random: StdRng::from_seed(seed) };
+        let mut author =
+            Author { last, clock: Clock::default(), random: StdRng::from_seed(seed), node: None };
         author.start_afresh();
         Ok(Self { db, draft: head, head, author, log_limit: LOG_BYTES, in_batch: false })
     }
@@ -87,6 +90,11 @@ impl Store {
     /// Sets how many bytes of changes the log keeps.
     pub fn limit_log(&mut self, bytes: u64) {
         self.log_limit = bytes;
+    }
+
+    /// Has every change from now on log its events, as those of `node`.
+    pub fn raise_events_as(&mut self, node: NodeId) {
+        self.author.node = Some(node);
     }
 
     /// Reads the index, with the changes that are not yet committed.
@@ -113,7 +121,15 @@ impl Store {
         }
         self.run("SAVEPOINT change")?;
         let (view, head) = (View(&self.db), self.draft);
-        let mut txn = Txn { view, head, author: &mut self.author, now, written: Vec::new() };
+        let mut txn = Txn {
+            view,
+            head,
+            author: &mut self.author,
+            now,
+            written: Vec::new(),
+            events: Vec::new(),
+            actor: None,
+        };
         let outcome = change(&mut txn).and_then(|value| {
             let last = txn.log_written()?;
             txn.trim_log(self.log_limit)?;
@@ -196,6 +212,9 @@ impl Txn<'_> {
         for row in collect(self.db(), sql, [Kind::POLICY.0, Kind::SETTING.0, Kind::PERMISSION.0], read)? {
             self.head.digest.toggle(row.kind, &row.key, &crate::codec::pack(&row.state));
         }
+        // Jobs belong to accounts, and those stay behind too.
+        self.db().execute_batch("DELETE FROM jobs; DELETE FROM job_logs; DELETE FROM texts;")?;
+        self.head.job_changes += 1;
         self.head.rule_changes += 1;
         (self.head.cluster, self.head.filled) = (Some(cluster), false);
         self.trim_log(0)?;
@@ -205,9 +224,12 @@ impl Txn<'_> {
 
     /// Forgets every row, on leaving a cluster.
     pub fn clear(&mut self) -> Result<(), IndexError> {
-        self.db()
-            .execute_batch("DELETE FROM entries; DELETE FROM rows; DELETE FROM log; DELETE FROM writers;")?;
-        self.head = Head { seq: self.head.seq, rule_changes: self.head.rule_changes + 1, ..Head::default() };
+        for table in ["entries", "rows", "log", "writers", "jobs", "job_logs", "texts"] {
+            self.db().execute(&format!("DELETE FROM {table}"), [])?;
+        }
+        let Head { seq, logged, rule_changes, job_changes, .. } = self.head;
+        let (rule_changes, job_changes) = (rule_changes + 1, job_changes + 1);
+        self.head = Head { seq, logged, rule_changes, job_changes, ..Head::default() };
         self.author.start_afresh();
         Ok(())
     }

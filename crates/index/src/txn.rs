@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use covey_model::{DrivePath, FileId, Time};
+use covey_model::{DrivePath, Event, FileId, Principal, Time};
 use rand::RngExt;
 use rusqlite::params;
 use serde::Serialize;
@@ -21,6 +21,8 @@ pub struct Txn<'a> {
     pub(crate) author: &'a mut Author,
     pub(crate) now: Time,
     pub(crate) written: Vec<Row>,
+    pub(crate) events: Vec<Event>,
+    pub(crate) actor: Option<Principal>,
 }
 
 impl<'a> Deref for Txn<'a> {
@@ -50,6 +52,12 @@ impl Txn<'_> {
     /// An id for a new file or folder.
     pub fn new_id(&mut self) -> FileId {
         FileId::from_random(self.author.random.random())
+    }
+
+    /// Whether this change is still small enough to take more. A peer gets it in one request.
+    pub fn has_room(&self) -> bool {
+        let bytes = |row: &Row| if let State::Latest(value) = &row.state { value.payload.len() } else { 0 };
+        self.written.iter().map(bytes).sum::<usize>() < crate::log::PAGE_BYTES
     }
 
     /// Notes whether the index holds all that the cluster knew.
@@ -100,6 +108,9 @@ impl Txn<'_> {
                 self.store_entry(old, merged)
             }
             _ if row.kind == Kind::DEPARTED => self.store_departure(&row.key),
+            (_, State::Latest(value)) if row.kind == Kind::JOB => self.merge_job(value),
+            (_, State::Latest(value)) if row.kind == Kind::TEXT => self.merge_text(&row.key, &value),
+            _ if row.kind.is_fleeting() => Ok(()),
             (_, theirs) => self.merge_other(row.kind, &row.key, theirs),
         }
     }

@@ -82,6 +82,12 @@ uuid_id!(
     "file"
 );
 
+uuid_id!(
+    /// A job.
+    JobId,
+    "job"
+);
+
 /// A node. A UUID unless the operator chose other text.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]

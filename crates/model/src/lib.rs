@@ -4,6 +4,7 @@
 
 mod chunks;
 mod content;
+mod event;
 mod id;
 mod path;
 mod principal;
@@ -14,7 +15,8 @@ mod timing;
 
 pub use chunks::{CHUNK_BYTES, ChunkHash, ChunkTree, PAGE_CHUNKS};
 pub use content::{Body, Content, ContentHasher, Digest, DigestError};
-pub use id::{ClusterId, FileId, IdError, NodeId, VolumeId};
+pub use event::Event;
+pub use id::{ClusterId, FileId, IdError, JobId, NodeId, VolumeId};
 pub use path::{DrivePath, MAX_NAME_BYTES, MAX_PATH_BYTES, PathError, RESERVED_NAME, Space, Vpath};
 pub use principal::{Principal, Standing};
 pub use property::Property;

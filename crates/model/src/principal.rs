@@ -19,6 +19,8 @@ pub struct Principal {
     pub local: bool,
     /// Whether it came with an app password, which cannot change accounts or the cluster.
     pub delegated: bool,
+    /// The hooks whose runs led to this act, so that none of them is set off by it again.
+    pub hooks: Arc<[String]>,
     /// Whether all of the above still holds.
     pub standing: Standing,
 }
@@ -67,6 +69,7 @@ impl Principal {
             groups: [].into(),
             local: false,
             delegated: false,
+            hooks: [].into(),
             standing: Standing::default(),
         }
     }

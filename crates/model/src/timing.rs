@@ -90,6 +90,12 @@ timings! {
     offline_grace = 600,
     /// Between rounds of nightly work, such as expiring history.
     nightly = 86_400,
+    /// A process for scripts that has had no work for this long ends.
+    script_idle = 30,
+    /// The limit for a script that is not a job.
+    script_limit = 300,
+    /// How long a finished job is kept.
+    job_retention = 72 * 3600,
 }
 
 impl Timing {
