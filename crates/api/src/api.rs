@@ -13,6 +13,7 @@ use covey_membership::Membership;
 use covey_model::Timing;
 use covey_neighbourhood::Neighbourhood;
 use covey_replication::Replication;
+use covey_script::Scripts;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, header};
 use parking_lot::Mutex;
@@ -23,7 +24,7 @@ use tokio_util::task::TaskTracker;
 use crate::error::ApiError;
 use crate::route::{Access, Call, Route};
 use crate::wire::ErrorCode;
-use crate::{system, tokens, v1, wire};
+use crate::{launchers, system, tokens, v1, wire};
 
 /// Changes that may be under way at once.
 const MAX_CHANGES: usize = 1024;
@@ -34,11 +35,14 @@ const CHECK_LOGIN: &str = "/system/auth/checkLogin";
 
 /// Every route that [`Api`] serves: its method, unless it takes any, and its path.
 pub fn routes() -> Vec<(Option<Method>, String)> {
-    let tables = [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes())].into_iter();
+    let tables =
+        [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes()), ("", launchers::routes())]
+            .into_iter();
     let listed = tables.flat_map(|(prefix, routes)| {
         routes.into_iter().map(move |route| (route.method, format!("{prefix}{}", route.path)))
     });
-    listed.chain([LOGIN, LOGOUT, CHECK_LOGIN].map(|path| (None, path.to_owned()))).collect()
+    let open = [LOGIN, LOGOUT, CHECK_LOGIN, &format!("{}{{id}}", launchers::REMOTE)].map(str::to_owned);
+    listed.chain(open.map(|path| (None, path))).collect()
 }
 
 /// What the routes call on.
@@ -47,6 +51,8 @@ pub struct Services {
     pub identity: Identity,
     /// The files.
     pub drive: Drive,
+    /// Runs scripts.
+    pub scripts: Scripts,
     /// None with `--disable-cluster`.
     pub membership: Option<Membership>,
     /// None with `--disable-cluster`.
@@ -64,6 +70,7 @@ pub struct Api(Arc<Node>);
 pub(crate) struct Node {
     pub(crate) identity: Identity,
     pub(crate) drive: Drive,
+    pub(crate) scripts: Scripts,
     pub(crate) uploads: ResumableUploads,
     pub(crate) timing: Timing,
     membership: Option<Membership>,
@@ -73,6 +80,7 @@ pub(crate) struct Node {
     pub(crate) untrusted_proxy: Mutex<Option<(IpAddr, Instant)>>,
     v1: Vec<Route>,
     system: Vec<Route>,
+    launchers: Vec<Route>,
     changes: TaskTracker,
     stopping: CancellationToken,
 }
@@ -96,12 +104,13 @@ impl Node {
 impl Api {
     /// The routes over these services.
     pub fn new(services: Services) -> Self {
-        let Services { identity, drive, membership, replication, neighbourhood, timing } = services;
+        let Services { identity, drive, scripts, membership, replication, neighbourhood, timing } = services;
         membership.iter().for_each(|membership| tokens::serve(membership, &identity));
         Self(Arc::new(Node {
             uploads: ResumableUploads::new(drive.clone(), timing.upload_idle),
             identity,
             drive,
+            scripts,
             timing,
             membership,
             replication,
@@ -109,6 +118,7 @@ impl Api {
             untrusted_proxy: Mutex::default(),
             v1: v1::routes(),
             system: system::routes(),
+            launchers: launchers::routes(),
             changes: TaskTracker::new(),
             stopping: CancellationToken::new(),
         }))
@@ -131,7 +141,7 @@ impl Api {
         B::Error: Into<BoxError>,
     {
         let (head, body) = request.map(Body::new).into_parts();
-        let mut response = if head.uri.path().starts_with("/system/") {
+        let mut response = if launchers::serves(head.uri.path()) || head.uri.path().starts_with("/system/") {
             let target = head.uri.clone();
             self.system(head, body, caller).await.unwrap_or_else(|error| system::refusal(error, &target))
         } else {
@@ -154,11 +164,17 @@ impl Api {
     }
 
     async fn system(&self, head: Parts, body: Body, caller: Caller) -> Result<Response, ApiError> {
-        // These three are the only routes that run without a principal.
+        // These four are the only routes that run without a principal.
         match head.uri.path() {
             LOGIN => system::auth::login(&self.0, head, body, caller).await,
             LOGOUT => system::auth::logout(&self.0, &head, caller),
             CHECK_LOGIN => Ok(system::auth::check_login(&self.0, &head, caller).await),
+            path if path.starts_with(launchers::REMOTE) => {
+                // Only a caller who knows an endpoint gets to take up one of the places for changes.
+                let (endpoint, request) = launchers::admit_remote(&self.0, &head, body).await?;
+                self.run_to_the_end(launchers::remote(self.0.scripts.clone(), endpoint, request)).await
+            }
+            path if launchers::serves(path) => self.dispatch(Table::Launchers, head, body, caller).await,
             _ if self.0.membership.is_none() && self.0.neighbourhood.is_none() => {
                 Err(ApiError::cluster_disabled())
             }
@@ -186,7 +202,7 @@ impl Api {
             return Err(ApiError::not_admin(&who));
         }
         let answer = (route.handler)(Call { node: node.clone(), who, caller, head, body, id });
-        if changes { self.run_to_the_end(answer).await } else { answer.await }
+        if route.outlives_client { self.run_to_the_end(answer).await } else { answer.await }
     }
 
     /// The server drops a handler whose client has gone. A join or a move must not stop halfway for that.
@@ -210,6 +226,7 @@ impl Api {
 enum Table {
     V1,
     System,
+    Launchers,
 }
 
 impl Table {
@@ -217,6 +234,7 @@ impl Table {
         let (prefix, routes) = match self {
             Self::V1 => (wire::PREFIX, &node.v1),
             Self::System => (system::PREFIX, &node.system),
+            Self::Launchers => ("", &node.launchers),
         };
         let path = head.uri.path().strip_prefix(prefix).unwrap_or_default();
         let mut allowed = Vec::new();
@@ -243,7 +261,7 @@ impl Table {
             _ if changes => Intent::change_by(method),
             Self::V1 => Intent::Read,
             // No other site has any business with these, even where they only read.
-            Self::System => Intent::Change,
+            Self::System | Self::Launchers => Intent::Change,
         }
     }
 }

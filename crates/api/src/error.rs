@@ -9,6 +9,7 @@ use covey_membership::MembershipError;
 use covey_model::{IdError, PathError, Principal};
 use covey_neighbourhood::NeighbourhoodError;
 use covey_replication::HandOverError;
+use covey_script::ScriptError;
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use crate::wire::ErrorCode;
@@ -193,6 +194,26 @@ impl From<HandOverError> for ApiError {
             HandOverError::Drive(error) => error.into(),
             error => Self::new(ErrorCode::Conflict, error),
         }
+    }
+}
+
+impl From<ScriptError> for ApiError {
+    fn from(error: ScriptError) -> Self {
+        use ScriptError::*;
+        let code = match error {
+            Drive(error) => return (*error).into(),
+            NotAllowed(_) | NoAccount(_) => {
+                return Self { denied: Some(Denied::NotAdmin), ..Self::new(ErrorCode::Forbidden, error) };
+            }
+            TooLong(_) | Output => ErrorCode::TooLarge,
+            NotText { .. } | Relative(_) | NoDrive(_) | Path(_) | Syntax { .. } => ErrorCode::Invalid,
+            Thrown { .. } | Memory(_) | Time(_) | Nested(_) | Job(_) | Image(_) => ErrorCode::Invalid,
+            NotSent(_) | NoEndpoint => ErrorCode::NotFound,
+            Busy | TooManyEndpoints(_) => ErrorCode::TooMany,
+            Cancelled | Stopping => ErrorCode::Unavailable,
+            Spawn(_) | Crashed(_) | Store(_) => ErrorCode::Internal,
+        };
+        Self::new(code, error)
     }
 }
 

@@ -24,7 +24,13 @@ impl Call {
 
     /// An empty body reads as `{}`.
     pub(crate) async fn json<T: DeserializeOwned>(&mut self) -> Result<T, ApiError> {
-        let bytes = small_body(std::mem::take(&mut self.body), self.node.timing.request_timeout).await?;
+        self.json_within(MAX_BODY_BYTES).await
+    }
+
+    /// The same, for a body of up to `limit` bytes.
+    pub(crate) async fn json_within<T: DeserializeOwned>(&mut self, limit: usize) -> Result<T, ApiError> {
+        let bytes =
+            body_within(std::mem::take(&mut self.body), limit, self.node.timing.request_timeout).await?;
         self.check_standing()?;
         json(if bytes.is_empty() { b"{}" } else { &bytes })
     }
@@ -77,17 +83,21 @@ fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
 }
 
 pub(crate) async fn small_body(body: Body, time_limit: Duration) -> Result<Vec<u8>, ApiError> {
+    body_within(body, MAX_BODY_BYTES, time_limit).await
+}
+
+pub(crate) async fn body_within(body: Body, limit: usize, time_limit: Duration) -> Result<Vec<u8>, ApiError> {
     let too_large = || {
-        let message = format!("the body is larger than the {MAX_BODY_BYTES} bytes that this route takes");
+        let message = format!("the body is larger than the {limit} bytes that this route takes");
         ApiError::new(ErrorCode::TooLarge, message)
     };
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+    if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     let collect = async {
         let (mut pieces, mut bytes) = (Pieces::new(body, time_limit), Vec::new());
         while let Some(piece) = pieces.next().await? {
-            if bytes.len() + piece.len() > MAX_BODY_BYTES {
+            if bytes.len() + piece.len() > limit {
                 return Err(too_large());
             }
             bytes.extend_from_slice(&piece);

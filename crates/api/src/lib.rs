@@ -6,6 +6,7 @@
 mod api;
 mod error;
 mod input;
+mod launchers;
 mod lifecycle;
 mod route;
 mod system;

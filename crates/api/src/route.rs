@@ -45,6 +45,8 @@ pub(crate) struct Route {
     pub(crate) path: &'static str,
     pub(crate) access: Access,
     pub(crate) changes: bool,
+    /// Whether the handler carries on when its client has gone.
+    pub(crate) outlives_client: bool,
     pub(crate) handler: Box<Handler>,
 }
 
@@ -61,7 +63,7 @@ impl Route {
         R: IntoResponse + 'static,
     {
         let handler = move |call| handler(call).map(|outcome| outcome.map(R::into_response)).boxed();
-        Self { method, path, access, changes, handler: Box::new(handler) }
+        Self { method, path, access, changes, outlives_client: changes, handler: Box::new(handler) }
     }
 
     pub(crate) fn takes(&self, method: &Method) -> bool {

@@ -6,7 +6,7 @@ pub(crate) mod auth;
 mod identity;
 mod meta;
 mod neighbours;
-mod params;
+pub(crate) mod params;
 mod replication;
 mod storage;
 

@@ -20,6 +20,7 @@ use covey_identity::{Caller, Identity};
 use covey_membership::{Membership, Settings, UrlSetting};
 use covey_model::Timing;
 use covey_replication::Replication;
+use covey_script::{DEFAULT_MEMORY_BYTES, ScriptConfig, Scripts};
 use http::{HeaderMap, header};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -87,10 +88,12 @@ impl Node {
         let data = folder.path().join("data");
         let identity = Identity::open(&data, timing, membership.clone(), &[]).await.unwrap();
         identity.ensure_admin(Some(password)).await.unwrap();
-        let config = DriveConfig { data, timing, volumes: Vec::new() };
+        let config = DriveConfig { data: data.clone(), timing, volumes: Vec::new() };
         let drive = Drive::open(config, membership.clone()).await.unwrap();
         let replication = Replication::start(drive.clone());
+        let config = ScriptConfig { data, timing, memory: DEFAULT_MEMORY_BYTES };
         let api = Api::new(Services {
+            scripts: Scripts::open(config, identity.clone(), drive.clone()).await,
             identity: identity.clone(),
             drive: drive.clone(),
             membership,

@@ -9,6 +9,7 @@ mod history;
 mod neighbours;
 mod permissions;
 mod safety;
+mod scripts;
 mod storage;
 mod uploads;
 pub mod wire;
@@ -50,6 +51,7 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::POST, "/users/{id}/password", NodeAdmin, accounts::reset_password),
         route(Method::GET, "/groups", NodeAdmin, accounts::groups),
         route(Method::POST, "/groups", NodeAdmin, accounts::add_group),
+        route(Method::PATCH, "/groups/{id}", NodeAdmin, accounts::change_group),
         route(Method::DELETE, "/groups/{id}", NodeAdmin, accounts::remove_group),
         route(Method::GET, "/me", User, accounts::me),
         route(Method::PUT, "/me/password", User, accounts::change_password),
@@ -97,6 +99,8 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::PATCH, "/uploads/{id}", User, uploads::append),
         route(Method::POST, "/uploads/{id}/finish", User, uploads::finish),
         route(Method::DELETE, "/uploads/{id}", User, uploads::abort),
+        // Ctrl-C on `covey run` is meant to stop the script.
+        Route { outlives_client: false, ..route(Method::POST, "/scripts/run", User, scripts::run) },
     ]
 }
 

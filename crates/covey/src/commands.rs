@@ -11,11 +11,12 @@ mod password;
 mod permission;
 mod policy;
 mod restore;
+mod run;
 mod status;
 mod tally;
 mod token;
 mod trash;
-mod units;
+pub(crate) mod units;
 mod user;
 mod versions;
 mod volume;
@@ -52,7 +53,7 @@ pub(crate) enum Remote {
     Policy(policy::Policy),
     /// List, add, change or remove accounts
     User(user::User),
-    /// List, add or remove groups
+    /// List, add, change or remove groups
     Group(user::Group),
     /// Show or set who may read and write in which folders
     Permission(permission::Permission),
@@ -92,6 +93,8 @@ pub(crate) enum Remote {
     Restore(restore::Restore),
     /// List the files that were kept because two nodes changed one path at once
     Conflicts,
+    /// Run a script on the node, and print its response
+    Run(run::Run),
 }
 
 impl Remote {
@@ -128,6 +131,7 @@ impl Remote {
             Self::Versions(command) => command.run(client, out).await,
             Self::Restore(command) => command.run(client, out).await,
             Self::Conflicts => conflicts::run(client, out).await,
+            Self::Run(command) => command.run(client, out).await,
         }
     }
 }

@@ -110,6 +110,10 @@ pub(crate) enum Error {
     Silent { name: String, cause: String },
     #[error("{} could not be done; the rest were", count(*.0, "item"))]
     Incomplete(u64),
+    #[error(transparent)]
+    Script(#[from] covey_script::ScriptError),
+    #[error("{0}")]
+    ScriptFailed(String),
     #[error("not everything is safe")]
     NotSafe,
     #[error("cannot {action}: {cause}")]
@@ -159,7 +163,8 @@ impl Error {
             Self::Incomplete(_) => Exit::Incomplete,
             Self::System { cause, .. } => cause.into(),
             Self::NotSafe => Exit::NotSafe,
-            Self::Demo(_) => Exit::Failed,
+            Self::Script(_) => Exit::Invalid,
+            Self::Demo(_) | Self::ScriptFailed(_) => Exit::Failed,
             Self::OutputClosed => Exit::OutputClosed,
         }
     }

@@ -23,6 +23,9 @@ use crate::error::Error;
 use crate::output::Output;
 
 fn main() -> ExitCode {
+    if let Some(exit) = covey_script::run_if_child() {
+        return exit;
+    }
     let args = match Args::from_process() {
         Ok(args) => args,
         Err(exit) => return exit,

@@ -11,13 +11,15 @@ use std::path::{Path, PathBuf};
 
 use covey_acn::{NodeUrl, OwnCertificate};
 use covey_model::{NodeId, Timing, TimingError};
+use covey_script::{DEFAULT_MEMORY_BYTES, MIN_MEMORY_BYTES};
 use ipnet::IpNet;
 use tracing::level_filters::LevelFilter;
 
 pub(crate) use self::layer::Layer;
-use self::layer::{Host, Level};
+use self::layer::{Host, Level, Size};
 
 pub(crate) const DEFAULT_PORT: u16 = 8080;
+const DEFAULT_MAP_LIMIT: u64 = 1 << 30;
 
 /// Settings that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +36,8 @@ pub(crate) enum SettingsError {
     Contradiction(&'static str, &'static str),
     #[error("a key is given without its certificate; add --cert FILE")]
     KeyAlone,
+    #[error("--script-memory is too small for any script; give at least {}M", MIN_MEMORY_BYTES >> 20)]
+    ScriptMemory,
     #[error("there is no home folder to keep Covey's data in; name a folder with --data")]
     NoHome,
     #[error("cannot use {path:?} as a folder: {cause}")]
@@ -68,6 +72,10 @@ pub(crate) struct Settings {
     pub(crate) trusted_proxies: Vec<IpNet>,
     pub(crate) admit: Vec<String>,
     pub(crate) allow_mdns: bool,
+    pub(crate) script_memory: u64,
+    /// None for one a core.
+    pub(crate) job_slots: Option<usize>,
+    pub(crate) map_limit: u64,
     pub(crate) log: LevelFilter,
     pub(crate) timing: Timing,
 }
@@ -119,6 +127,12 @@ impl Settings {
             trusted_proxies: layer.trusted_proxies.iter().map(|network| network.0).collect(),
             admit: layer.admit,
             allow_mdns: layer.allow_mdns.unwrap_or(true),
+            script_memory: match layer.script_memory {
+                Some(Size(..MIN_MEMORY_BYTES)) => return Err(SettingsError::ScriptMemory),
+                given => given.map_or(DEFAULT_MEMORY_BYTES, |Size(bytes)| bytes),
+            },
+            job_slots: layer.job_slots,
+            map_limit: layer.map_limit.map_or(DEFAULT_MAP_LIMIT, |Size(bytes)| bytes),
             log: layer.log.map_or(LevelFilter::INFO, |Level(level)| level),
             timing,
         })

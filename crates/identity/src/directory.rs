@@ -63,6 +63,10 @@ pub(crate) fn group_key(id: &str) -> String {
     format!("group/{id}")
 }
 
+pub(crate) fn scripts_key(group: &str) -> String {
+    format!("group/{group}/scripts")
+}
+
 /// A secret that Covey made up, and that is therefore too long to need a slow hash.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct AppSecret {
@@ -98,6 +102,8 @@ pub(crate) struct Directory {
     pub(crate) accounts: BTreeMap<String, Account>,
     /// Names by id.
     pub(crate) groups: BTreeMap<String, String>,
+    /// The ids of the groups whose members may run scripts.
+    pub(crate) scripting: BTreeSet<String>,
     /// The id that each name logs in to on this node.
     logins: BTreeMap<String, String>,
 }
@@ -105,6 +111,8 @@ pub(crate) struct Directory {
 impl Directory {
     pub(crate) fn new(stored: Stored) -> Self {
         let groups: BTreeMap<_, _> = stored.shared.below("group/").into_iter().collect();
+        let may_script = |id: &&String| stored.shared.get(&scripts_key(id)) == Some(true);
+        let scripting = groups.keys().filter(may_script).cloned().collect();
         let (mut accounts, mut logins) = (BTreeMap::new(), BTreeMap::new());
         // A local-only account keeps its name on its node, and the cluster's namesake is shut out there.
         for (records, local) in [(&stored.local, true), (&stored.shared, false)] {
@@ -123,7 +131,7 @@ impl Directory {
                 accounts.entry(id).or_insert(Account { who, password, app_passwords });
             }
         }
-        Self { digest: stored.shared.digest(), stored, accounts, groups, logins }
+        Self { digest: stored.shared.digest(), stored, accounts, groups, scripting, logins }
     }
 
     /// Takes the place of `earlier`, and ends the standing of each account that has lost something since.

@@ -169,6 +169,11 @@ impl Identity {
         self.admit(&directory, &directory.accounts.get(id)?.who).ok()
     }
 
+    /// Whether `who` is an administrator, or in a group that has the right to run scripts.
+    pub fn may_run_scripts(&self, who: &Principal) -> bool {
+        who.admin || who.groups.iter().any(|group| self.0.store.current().scripting.contains(group))
+    }
+
     fn resume(&self, headers: &HeaderMap) -> Result<Principal, AuthError> {
         let session = self.0.sessions.find(headers, Time::now()).ok_or(AuthError::Missing)?;
         let directory = self.directory()?;

@@ -3,7 +3,7 @@
 use covey_model::{Principal, Time};
 
 use crate::credentials::MAX_PASSWORD_BYTES;
-use crate::directory::{Account, AppSecret, Directory, Stored, group_key, user_key};
+use crate::directory::{Account, AppSecret, Directory, Stored, group_key, scripts_key, user_key};
 use crate::password::{self, StoredPassword, Typed};
 use crate::{AccountError, AuthError, Caller, Identity, name};
 
@@ -36,6 +36,8 @@ pub struct Group {
     pub name: String,
     /// The names of its members.
     pub members: Vec<String>,
+    /// Whether its members may run scripts.
+    pub scripts: bool,
 }
 
 /// A change to an account's rights. Groups are given by name or id.
@@ -79,7 +81,7 @@ impl Identity {
         let group = |(id, name): (&String, &String)| {
             let members = directory.accounts.values().filter(|account| account.who.groups.contains(id));
             let members = members.map(|account| account.who.user.to_string()).collect();
-            Group { id: id.clone(), name: name.clone(), members }
+            Group { id: id.clone(), name: name.clone(), members, scripts: directory.scripting.contains(id) }
         };
         directory.groups.iter().map(group).collect()
     }
@@ -176,8 +178,8 @@ impl Identity {
         self.change_own(&Principal { delegated: who.delegated, ..proven.clone() }, change).await
     }
 
-    /// Makes a group.
-    pub async fn add_group(&self, by: &Principal, name: &str) -> Result<Group, AccountError> {
+    /// Makes a group, with or without the right to run scripts.
+    pub async fn add_group(&self, by: &Principal, name: &str, scripts: bool) -> Result<Group, AccountError> {
         let name = name::check(name)?;
         let id = name::new_id(&name);
         let add = |directory: &Directory, own: &mut Stored, now| {
@@ -187,10 +189,32 @@ impl Identity {
                 return Err(AccountError::TooMany { thing: "groups", limit: MAX_GROUPS });
             }
             own.shared.set(group_key(&id), &name, now);
+            if scripts {
+                own.shared.set(scripts_key(&id), true, now);
+            }
             Ok(())
         };
         self.administer(by, add).await?;
-        Ok(Group { id, name, members: Vec::new() })
+        Ok(Group { id, name, members: Vec::new(), scripts })
+    }
+
+    /// Gives a group the right to run scripts, or takes it away.
+    pub async fn allow_scripts(
+        &self,
+        by: &Principal,
+        group: &str,
+        allow: bool,
+    ) -> Result<Group, AccountError> {
+        let set = |directory: &Directory, own: &mut Stored, now| {
+            let id = directory.group(group)?;
+            own.shared.set(scripts_key(id), allow, now);
+            Ok(id.clone())
+        };
+        let id = self.administer(by, set).await?;
+        self.groups()
+            .into_iter()
+            .find(|it| it.id == id)
+            .ok_or(AccountError::Unknown { thing: "group", name: id })
     }
 
     /// Removes a group for good. Its permissions no longer apply to anyone.

@@ -4,6 +4,7 @@
 //! user/ID            its name            user/ID/group/GROUP   true
 //! user/ID/password   a stored password   user/ID/app/SLOT      an app password
 //! user/ID/admin      true                group/ID              its name
+//!                                        group/ID/scripts      true
 //! ```
 //!
 //! An id is made once and never again, so a removal is final, and a password that is changed on one node

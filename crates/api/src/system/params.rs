@@ -14,16 +14,16 @@ use crate::route::Call;
 const FORM: &str = "application/x-www-form-urlencoded";
 
 /// The body's pairs, then the query's. The first of a name counts.
-pub(super) struct Params(Vec<(String, String)>);
+pub(crate) struct Params(Vec<(String, String)>);
 
 impl Params {
-    pub(super) async fn of(call: &mut Call) -> Result<Self, ApiError> {
+    pub(crate) async fn of(call: &mut Call) -> Result<Self, ApiError> {
         let params =
             Self::read(&call.head, std::mem::take(&mut call.body), call.node.timing.request_timeout).await?;
         call.check_standing().map(|()| params)
     }
 
-    pub(super) async fn read(head: &Parts, body: Body, time_limit: Duration) -> Result<Self, ApiError> {
+    pub(crate) async fn read(head: &Parts, body: Body, time_limit: Duration) -> Result<Self, ApiError> {
         let body = input::small_body(body, time_limit).await?;
         let is_form = head.headers.get(header::CONTENT_TYPE).is_none_or(|kind| {
             kind.as_bytes().get(..FORM.len()).is_some_and(|kind| kind.eq_ignore_ascii_case(FORM.as_bytes()))
@@ -37,26 +37,26 @@ impl Params {
     }
 
     /// The value, even if it is empty.
-    pub(super) fn given(&self, name: &str) -> Option<&str> {
+    pub(crate) fn given(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     /// The value, unless it is empty.
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.given(name).filter(|value| !value.is_empty())
     }
 
-    pub(super) fn require(&self, name: &str) -> Result<&str, ApiError> {
+    pub(crate) fn require(&self, name: &str) -> Result<&str, ApiError> {
         self.get(name).ok_or_else(|| missing(name))
     }
 
-    pub(super) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, ApiError> {
+    pub(crate) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, ApiError> {
         let number = self.get(name).map(str::parse).transpose();
         number
             .map_err(|_| ApiError::invalid(format!("the parameter `{name}` is not a number that fits here")))
     }
 
-    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>, ApiError> {
+    pub(crate) fn flag(&self, name: &str) -> Result<Option<bool>, ApiError> {
         match self.get(name).map(str::to_ascii_lowercase).as_deref() {
             None => Ok(None),
             Some("true" | "1") => Ok(Some(true)),
@@ -65,7 +65,7 @@ impl Params {
         }
     }
 
-    pub(super) fn require_flag(&self, name: &str) -> Result<bool, ApiError> {
+    pub(crate) fn require_flag(&self, name: &str) -> Result<bool, ApiError> {
         self.flag(name)?.ok_or_else(|| missing(name))
     }
 }

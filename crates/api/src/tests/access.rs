@@ -3,11 +3,12 @@
 use futures_util::stream;
 
 use super::*;
-use crate::{system, v1, wire};
+use crate::{launchers, system, v1, wire};
 
-/// Every route of both tables, with whether it changes something.
+/// Every route of the tables, with whether it changes something.
 fn every_route() -> Vec<(String, bool)> {
-    let tables = [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes())];
+    let tables =
+        [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes()), ("", launchers::routes())];
     let routes = tables.into_iter().flat_map(|(prefix, routes)| {
         routes.into_iter().map(move |route| {
             let (method, path) = (route.method.unwrap_or_default(), route.path.replace("{id}", "x"));
@@ -24,7 +25,7 @@ async fn no_route_answers_a_stranger() {
     let node = Node::founder(PASSWORD).await;
     for (line, _) in every_route() {
         let answer = node.anonymous(&line).send().await;
-        assert_eq!(answer.status, if line.contains("/system/") { 307 } else { 401 }, "{line}");
+        assert_eq!(answer.status, if line.contains(wire::PREFIX) { 401 } else { 307 }, "{line}");
         let forged = node.anonymous(&line).header("cookie", "ao_auth=00").send().await;
         assert_eq!(forged.status, answer.status, "{line}");
         for wrong in

@@ -40,8 +40,13 @@ pub(super) async fn groups(call: Call) -> Result<Json<Vec<wire::Group>>, ApiErro
 }
 
 pub(super) async fn add_group(mut call: Call) -> Result<Json<wire::Group>, ApiError> {
-    let wire::Name { name } = call.json().await?;
-    Ok(Json(call.node.identity.add_group(&call.who, &name).await?.into()))
+    let wire::AddGroup { name, scripts } = call.json().await?;
+    Ok(Json(call.node.identity.add_group(&call.who, &name, scripts).await?.into()))
+}
+
+pub(super) async fn change_group(mut call: Call) -> Result<Json<wire::Group>, ApiError> {
+    let wire::ChangeGroup { scripts } = call.json().await?;
+    Ok(Json(call.node.identity.allow_scripts(&call.who, &call.id, scripts).await?.into()))
 }
 
 pub(super) async fn remove_group(call: Call) -> Result<NoContent, ApiError> {
@@ -97,8 +102,8 @@ impl From<User> for wire::User {
 }
 
 impl From<Group> for wire::Group {
-    fn from(Group { id, name, members }: Group) -> Self {
-        Self { id, name, members }
+    fn from(Group { id, name, members, scripts }: Group) -> Self {
+        Self { id, name, members, scripts }
     }
 }
 

@@ -8,6 +8,7 @@ mod accounts;
 mod history;
 mod network;
 mod safety;
+mod scripts;
 
 use covey_model::{ClusterId, Digest, DrivePath, FileId, NodeId, Time, VolumeId};
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ pub use self::accounts::*;
 pub use self::history::*;
 pub use self::network::*;
 pub use self::safety::*;
+pub use self::scripts::*;
 
 /// Where the routes are.
 pub const PREFIX: &str = "/api/v1";

@@ -10,7 +10,7 @@ const DAY_SECONDS: u64 = 86_400;
 
 /// A value that a flag cannot take.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum UnitError {
+pub(crate) enum UnitError {
     #[error("write a number of days, or a time such as 12h")]
     Days,
     #[error("write it like \"2h ago\", \"2026-03-01 18:30\" (UTC) or 2026-03-01T18:30+01:00")]
@@ -56,7 +56,7 @@ pub(super) fn past_time(text: &str, now: Time) -> Result<Time, UnitError> {
 }
 
 /// `k`, `kB` and `KiB` are all 1024 bytes, as in rsync and rclone.
-pub(super) fn bytes(text: &str) -> Result<u64, UnitError> {
+pub(crate) fn bytes(text: &str) -> Result<u64, UnitError> {
     let text = text.trim_end_matches("/s");
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power = match unit.trim_end_matches('B').trim_end_matches('i').to_ascii_lowercase().as_str() {

@@ -138,6 +138,18 @@ enum GroupAction {
     Add {
         /// Its name
         name: String,
+        /// Let its members run scripts and jobs
+        #[arg(long)]
+        scripts: bool,
+    },
+    /// Change what a group's members may do
+    Set {
+        /// Its name or id
+        group: String,
+        /// Let them run scripts and jobs, or with =false no longer
+        #[arg(long, required = true, action = clap::ArgAction::Set)]
+        #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        scripts: bool,
     },
     /// Remove a group for good
     #[command(alias = "rm")]
@@ -152,13 +164,21 @@ impl Group {
         match self.action.unwrap_or(GroupAction::List) {
             GroupAction::List => {
                 let groups: Vec<wire::Group> = client.ask(Call::get("/groups")).await?;
-                out.list(&groups, ["GROUP", "ID", "MEMBERS"], |group| {
-                    [group.name.clone(), group.id.clone(), group.members.join(", ")]
+                out.list(&groups, ["GROUP", "ID", "SCRIPTS", "MEMBERS"], |group| {
+                    let scripts = if group.scripts { "yes" } else { "no" };
+                    [group.name.clone(), group.id.clone(), scripts.to_owned(), group.members.join(", ")]
                 })
             }
-            GroupAction::Add { name } => {
-                let group: wire::Group = client.ask(Call::post("/groups").json(&wire::Name { name })).await?;
+            GroupAction::Add { name, scripts } => {
+                let group: wire::Group =
+                    client.ask(Call::post("/groups").json(&wire::AddGroup { name, scripts })).await?;
                 out.result(&group, format_args!("Made the group {}.", group.name))
+            }
+            GroupAction::Set { group, scripts } => {
+                let call = Call::patch("/groups").segment(group).json(&wire::ChangeGroup { scripts });
+                let (group, may): (wire::Group, _) =
+                    (client.ask(call).await?, if scripts { "may" } else { "may not" });
+                out.result(&group, format_args!("The group {} {may} run scripts.", group.name))
             }
             GroupAction::Remove { group } => {
                 client.tell(Call::delete("/groups").segment(&group)).await?;

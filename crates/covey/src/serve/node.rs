@@ -8,6 +8,7 @@ use covey_identity::{AdminAccount, Identity};
 use covey_membership::{Membership, Start};
 use covey_neighbourhood::Neighbourhood;
 use covey_replication::Replication;
+use covey_script::{ScriptConfig, Scripts};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -57,6 +58,8 @@ pub(super) async fn run(
             stop.cancelled().await;
         }
         stop.cancel();
+        // A launcher would hold its connection open for minutes.
+        node.scripts.stop().await;
         let _drained = port.await;
         node.stop().await;
         account.map(drop).map_err(ServeError::from)
@@ -125,6 +128,7 @@ impl Base {
 /// The services that users reach.
 struct Node {
     drive: Drive,
+    scripts: Scripts,
     replication: Option<Replication>,
     neighbourhood: Option<Neighbourhood>,
     api: Api,
@@ -141,16 +145,23 @@ impl Node {
         let drive = Drive::open(config, base.membership.clone()).await?;
         let replication = Replication::start(drive.clone());
         let neighbourhood = base.announce(settings, place).await;
+        let config = ScriptConfig {
+            data: settings.data.clone(),
+            timing: settings.timing,
+            memory: settings.script_memory,
+        };
+        let scripts = Scripts::open(config, base.identity.clone(), drive.clone()).await;
         let api = Api::new(Services {
             identity: base.identity.clone(),
             drive: drive.clone(),
+            scripts: scripts.clone(),
             timing: settings.timing,
             membership: base.membership.clone(),
             replication: replication.clone(),
             neighbourhood: neighbourhood.clone(),
         });
         let dav = Dav::new(drive.clone()).with_upload_idle(settings.timing.upload_idle);
-        Ok(Self { drive, replication, neighbourhood, api, dav })
+        Ok(Self { drive, scripts, replication, neighbourhood, api, dav })
     }
 
     fn doors(&self, base: &Base, settings: &Settings) -> Doors {

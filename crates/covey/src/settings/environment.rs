@@ -44,6 +44,9 @@ fn set(layer: &mut Layer, setting: &str, value: &OsStr) -> Result<(), Box<dyn Er
             layer.trusted_proxies = text.split(',').map(str::parse).collect::<Result<_, _>>()?;
         }
         "ADMIT" => layer.admit = text.split(',').map(str::to_owned).collect(),
+        "SCRIPT_MEMORY" => layer.script_memory = Some(text.parse()?),
+        "JOB_SLOTS" => layer.job_slots = Some(text.parse().map_err(|_| "expected a whole number")?),
+        "MAP_LIMIT" => layer.map_limit = Some(text.parse()?),
         "CONFIG" => layer.config = Some(value.into()),
         "LOG" => layer.log = Some(text.parse()?),
         // Other names are not ours to refuse: container tools invent some, such as COVEY_SERVICE_HOST.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use tracing::level_filters::LevelFilter;
 
 use super::SettingsError;
+use crate::commands::units::{self, UnitError};
 
 /// The flags of `serve`, which are also the keys of `covey.toml`.
 #[derive(Debug, Default, clap::Args, Deserialize)]
@@ -65,6 +66,17 @@ pub(crate) struct Layer {
     /// Announce this node on the local network, and list the others [default: true]
     #[arg(long, switch())]
     pub(super) allow_mdns: Option<bool>,
+    /// The memory that one script may use [default: 256M]
+    #[arg(long, value_name = "SIZE")]
+    #[serde(deserialize_with = "parsed")]
+    pub(super) script_memory: Option<Size>,
+    /// How many jobs this node runs at once; 0 for none [default: one a core]
+    #[arg(long, value_name = "N")]
+    pub(super) job_slots: Option<usize>,
+    /// How much the mappers of one map/reduce job may emit [default: 1G]
+    #[arg(long, value_name = "SIZE")]
+    #[serde(deserialize_with = "parsed")]
+    pub(super) map_limit: Option<Size>,
     /// Read settings from this file [default: covey.toml in the data folder]
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
@@ -113,6 +125,9 @@ impl Layer {
             disable_cluster: self.disable_cluster.or(lower.disable_cluster),
             insecure: self.insecure.or(lower.insecure),
             allow_mdns: self.allow_mdns.or(lower.allow_mdns),
+            script_memory: self.script_memory.or(lower.script_memory),
+            job_slots: self.job_slots.or(lower.job_slots),
+            map_limit: self.map_limit.or(lower.map_limit),
             config: self.config.or(lower.config),
             timing: [lower.timing, self.timing].concat(),
             log: self.log.or(lower.log),
@@ -179,6 +194,18 @@ impl FromStr for ChosenId {
 
     fn from_str(text: &str) -> Result<Self, IdError> {
         (!text.is_empty()).then(|| text.parse()).transpose().map(Self)
+    }
+}
+
+/// A number of bytes, such as `256M`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Size(pub(super) u64);
+
+impl FromStr for Size {
+    type Err = UnitError;
+
+    fn from_str(text: &str) -> Result<Self, UnitError> {
+        units::bytes(text).map(Self)
     }
 }
 

@@ -36,6 +36,8 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Users, "/api/v1/", "files/mkdir files/move files/copy DELETE:files"),
     (Users, "/api/v1/", "GET,DELETE:trash GET,PUT:trash/retention GET:versions restore GET:conflicts"),
     (Users, "/api/v1/", "uploads GET,PATCH,DELETE:uploads/{id} uploads/{id}/finish"),
+    (Users, "/", "api/v1/scripts/run system/ajgi/interface api/ajgi/addExt api/ajgi/rmExt api/ajgi/listExt"),
+    (Anyone, "/api/remote/", "{id}"),
     (Users, "/system/cluster/", "scan record wol"),
     (Admins, "/api/v1/", "GET:status doctor cluster cluster/join cluster/leave GET,PATCH:config"),
     (
@@ -49,7 +51,11 @@ const TABLE: &[(Open, &str, &str)] = &[
         "GET,POST:tokens DELETE:tokens/{id} GET,PUT,DELETE:policies GET,PUT,DELETE:permissions",
     ),
     (Admins, "/api/v1/", "GET,POST:users PATCH,DELETE:users/{id} users/{id}/password"),
-    (Admins, "/api/v1/", "GET,POST:groups DELETE:groups/{id} GET:identity identity/sync PUT:identity/origin"),
+    (
+        Admins,
+        "/api/v1/",
+        "GET,POST:groups PATCH,DELETE:groups/{id} GET:identity identity/sync PUT:identity/origin",
+    ),
     (
         Admins,
         "/api/v1/",
@@ -158,8 +164,11 @@ fn stage() -> (Node, Node, [Caller; 5]) {
     let [member, removed] = ["b", "c"].map(|name| Node::new(name).without_volume().join(&node));
     let signers = [&member, &removed].map(NodeSigner::of);
     node.cli(&["node", "remove", "c"]).ok();
-    let (user, admin) =
-        (Account::add(&node, "ann"), Account { name: "admin".into(), password: PASSWORD.into() });
+    node.cli(&["group", "add", "coders", "--scripts"]).ok();
+    let (user, admin) = (
+        Account::add(&node, "ann --group coders"),
+        Account { name: "admin".into(), password: PASSWORD.into() },
+    );
     node.cli(&["permission", "set", "/", "write", "--everyone"]).ok();
     let [current, former] = signers;
     let callers = [

@@ -169,7 +169,11 @@ fn policies_are_set_listed_and_unset() {
     let [a, b] = cluster();
     a.cli(&["policy", "set", "/", "--copies=2", "--write-copies=2"]).ok();
     a.put("/both", "x");
-    assert!(tree(b.volume()).contains_key("both") && tree(a.volume()).contains_key("both"));
+    // The answer waits for b's bytes to be durable, not for b to move them to their path. Hence this order.
+    let (staged, placed) = (tree(b.volume().join(".covey/staging")), tree(b.volume()));
+    assert!(staged.values().chain(placed.values()).any(|(digest, _)| *digest == Digest::of(b"x")));
+    assert!(tree(a.volume()).contains_key("both"));
+    until("it is at its path on b too", || tree(b.volume()).contains_key("both"));
 
     a.cli(&["policy", "set", "/scratch", "--copies", "1", "--write-copies", "1"]).ok();
     until("b has both policies", || b.cli(&["--json", "policy"]).objects().len() == 2);

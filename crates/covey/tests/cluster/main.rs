@@ -14,6 +14,7 @@ mod membership;
 mod permissions;
 mod reach;
 mod replication;
+mod scripts;
 mod scrub;
 mod settings;
 mod start;

@@ -75,7 +75,7 @@ pub struct ChangePassword {
     pub password: String,
 }
 
-/// `POST /groups` answers with a [`Group`], and `POST /me/app-passwords` with a [`NewAppPassword`].
+/// `POST /me/app-passwords` answers with a [`NewAppPassword`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Name {
     /// The new one's name.
@@ -91,6 +91,26 @@ pub struct Group {
     pub name: String,
     /// The names of its members.
     pub members: Vec<String>,
+    /// Whether its members may run scripts.
+    #[serde(default)]
+    pub scripts: bool,
+}
+
+/// `POST /groups` makes a group and gives the [`Group`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AddGroup {
+    /// Its name.
+    pub name: String,
+    /// Whether its members may run scripts.
+    #[serde(default)]
+    pub scripts: bool,
+}
+
+/// `PATCH /groups/{id}` changes a group and gives the [`Group`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangeGroup {
+    /// Whether its members may run scripts.
+    pub scripts: bool,
 }
 
 /// An app password. `GET /me/app-passwords` lists one's own.
