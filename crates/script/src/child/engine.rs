@@ -122,8 +122,21 @@ fn evaluate<'js>(ctx: &Ctx<'js>, name: &str, prefix: &str, text: &str) -> Result
     ctx.eval_with_options(format!("{prefix}{comment}{text}"), options)
 }
 
-/// The whole text is compiled before its first statement, which is ours, ends it.
+/// The engine gives no line for a bad regular expression. It lies in the shortest beginning that fails likewise.
 fn check(ctx: &Ctx<'_>, text: &str) -> Ended {
+    let compiled = compile(ctx, text);
+    let Err(Ending::Threw { message, stack: None }) = compiled else { return compiled };
+    let ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let is_before =
+        |end: &usize| !matches!(compile(ctx, &text[..*end]), Err(Ending::Threw { stack: None, .. }));
+    Err(Ending::Threw {
+        message,
+        stack: Some(format!("    at script:{}", ends.partition_point(is_before) + 1)),
+    })
+}
+
+/// The whole text is compiled before its first statement, which is ours, ends it.
+fn compile(ctx: &Ctx<'_>, text: &str) -> Ended {
     match evaluate(ctx, "script", "throw 0;", text) {
         Err(Error::Exception) => match ctx.catch() {
             thrown if thrown.is_int() => Ok(Default::default()),
