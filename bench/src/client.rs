@@ -12,6 +12,8 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::ClientRequestBuilder;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::content::{Content, Payload};
@@ -45,7 +47,7 @@ impl Client {
             let (sender, connection) = handshake(TokioIo::new(stream)).await?;
             Ok(Self {
                 host: address.to_string(),
-                authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("admin:{password}"))),
+                authorization: login(password),
                 sender,
                 _connection: AbortOnDropHandle::new(tokio::spawn(connection)),
             })
@@ -122,6 +124,24 @@ impl Client {
         let text = String::from_utf8_lossy(&text).trim().chars().take(500).collect();
         Err(Failure::Refused { status: head.status, text })
     }
+}
+
+fn login(password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("admin:{password}")))
+}
+
+pub(crate) type Feed = WebSocketStream<TcpStream>;
+
+/// Opens the event feed as `admin`.
+pub(crate) async fn subscribe(port: u16, password: &str, types: &str) -> Result<Feed, Error> {
+    let url = format!("ws://{}:{port}/system/cluster/events/ws?types={types}", Ipv4Addr::LOCALHOST);
+    attempt("opening", &url, 0, async {
+        let request = ClientRequestBuilder::new(url.parse().map_err(http::Error::from)?);
+        let request = request.with_header(AUTHORIZATION.as_str(), login(password));
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+        Ok(tokio_tungstenite::client_async(request, stream).await.map_err(Box::new)?.0)
+    })
+    .await
 }
 
 /// Limits the time of a request that moves `bytes`, and names it if it fails.

@@ -26,6 +26,10 @@ pub(crate) enum Error {
     WrongListing { listed: usize, expected: usize },
     #[error("the copy at {0:?} is not what was written")]
     WrongCopy(PathBuf),
+    #[error("job {id} did not give its argument back at the first attempt: {error}")]
+    WrongJob { id: String, error: String },
+    #[error("the feed did not bring the event expected")]
+    NoEvent,
     #[error("waited {limit:?} in vain until {goal}")]
     Stuck { goal: &'static str, limit: Duration },
     #[error("{cause}{logs}")]
@@ -41,6 +45,8 @@ pub(crate) enum Failure {
     Socket(#[from] io::Error),
     #[error("{0}")]
     Http(#[from] hyper::Error),
+    #[error("{0}")]
+    WebSocket(#[from] Box<tokio_tungstenite::tungstenite::Error>),
     #[error("{0}")]
     Malformed(#[from] http::Error),
     #[error("the answer is {status}: {text:?}")]

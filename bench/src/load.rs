@@ -11,6 +11,8 @@ use crate::node::Node;
 
 pub(crate) const CONNECTIONS: usize = 16;
 
+const REST: Duration = Duration::from_millis(30);
+
 pub(crate) struct Load {
     elapsed: Duration,
     /// Sorted.
@@ -39,6 +41,22 @@ impl Load {
         let (elapsed, mut latencies) = (began.elapsed(), latencies.concat());
         latencies.sort_unstable();
         Ok(Self { elapsed, latencies })
+    }
+
+    /// The same, one at a time and with a rest before each, as on an idle cluster.
+    pub(crate) async fn in_turn(
+        total: usize,
+        mut request: impl AsyncFnMut(usize) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let (began, mut latencies) = (Instant::now(), Vec::new());
+        for number in 0..total {
+            tokio::time::sleep(REST).await;
+            let sent = Instant::now();
+            request(number).await?;
+            latencies.push(sent.elapsed());
+        }
+        latencies.sort_unstable();
+        Ok(Self { elapsed: began.elapsed(), latencies })
     }
 
     pub(crate) fn per_second(&self) -> f64 {

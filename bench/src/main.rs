@@ -5,6 +5,7 @@ mod cluster;
 mod content;
 mod disk;
 mod error;
+mod jobs;
 mod load;
 mod node;
 mod report;
@@ -44,6 +45,9 @@ struct Args {
     /// Instead, read the large file from another node directly, through a tunnel and through a relay
     #[arg(long)]
     routes: bool,
+    /// Instead, measure how fast jobs run and events arrive
+    #[arg(long, conflicts_with = "routes")]
+    jobs: bool,
     /// Print one JSON object, with the figures of every run
     #[arg(long)]
     json: bool,
@@ -73,7 +77,10 @@ fn run(args: &Args) -> Result<(), Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(Error::system("start the runtime"))?;
     let report = runtime.block_on(unless_stopped(async {
-        if args.routes {
+        if args.jobs {
+            let figures = jobs::measure(&covey, scratch.path(), args.quick, args.runs).await?;
+            return Ok(if args.json { serde_json::json!(figures).to_string() } else { figures.table() });
+        } else if args.routes {
             let speeds = routes::measure(&covey, scratch.path(), sizes.large_bytes, args.runs).await?;
             return Ok(if args.json { serde_json::json!(speeds).to_string() } else { speeds.table() });
         }

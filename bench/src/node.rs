@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use serde::Deserialize;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
-use crate::client::{Client, patience};
+use crate::client::{self, Client, Feed, patience};
 use crate::disk::blocking;
 use crate::error::Error;
 
@@ -83,6 +83,10 @@ impl Node {
 
     pub(crate) async fn connect(&self) -> Result<Client, Error> {
         Client::connect(self.port, &self.password).await
+    }
+
+    pub(crate) async fn subscribe(&self, types: &str) -> Result<Feed, Error> {
+        client::subscribe(self.port, &self.password, types).await
     }
 
     /// Bytes in memory now.

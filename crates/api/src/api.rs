@@ -8,7 +8,9 @@ use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::response::Response;
 use covey_drive::{Drive, ResumableUploads};
+use covey_events::Events;
 use covey_identity::{Caller, Identity, Intent};
+use covey_jobs::Jobs;
 use covey_membership::Membership;
 use covey_model::Timing;
 use covey_neighbourhood::Neighbourhood;
@@ -57,6 +59,10 @@ pub struct Services {
     pub membership: Option<Membership>,
     /// None with `--disable-cluster`.
     pub replication: Option<Replication>,
+    /// None with `--disable-cluster`.
+    pub jobs: Option<Jobs>,
+    /// None with `--disable-cluster`.
+    pub events: Option<Events>,
     /// None without mDNS.
     pub neighbourhood: Option<Neighbourhood>,
     /// Limits how long a body may take.
@@ -75,6 +81,8 @@ pub(crate) struct Node {
     pub(crate) timing: Timing,
     membership: Option<Membership>,
     replication: Option<Replication>,
+    jobs: Option<Jobs>,
+    events: Option<Events>,
     neighbourhood: Option<Neighbourhood>,
     /// The latest address that forwarded a member's call and is no trusted proxy, and when it did.
     pub(crate) untrusted_proxy: Mutex<Option<(IpAddr, Instant)>>,
@@ -82,6 +90,7 @@ pub(crate) struct Node {
     system: Vec<Route>,
     launchers: Vec<Route>,
     changes: TaskTracker,
+    feeds: TaskTracker,
     stopping: CancellationToken,
 }
 
@@ -99,14 +108,37 @@ impl Node {
     pub(crate) fn replication(&self) -> Result<&Replication, ApiError> {
         self.replication.as_ref().ok_or_else(ApiError::cluster_disabled)
     }
+
+    pub(crate) fn jobs(&self) -> Result<&Jobs, ApiError> {
+        self.jobs.as_ref().ok_or_else(ApiError::cluster_disabled)
+    }
+
+    pub(crate) fn events(&self) -> Result<&Events, ApiError> {
+        self.events.as_ref().ok_or_else(ApiError::cluster_disabled)
+    }
+
+    /// Runs a feed that outlasts its request, until the node stops.
+    pub(crate) fn keep_running(&self, feed: impl Future<Output: Send> + Send + 'static) {
+        self.feeds.spawn(self.stopping.clone().run_until_cancelled_owned(feed));
+    }
 }
 
 impl Api {
-    /// The routes over these services.
+    /// The routes over these services, and the `cluster` library of their scripts.
     pub fn new(services: Services) -> Self {
-        let Services { identity, drive, scripts, membership, replication, neighbourhood, timing } = services;
+        let Services {
+            identity,
+            drive,
+            scripts,
+            membership,
+            replication,
+            jobs,
+            events,
+            neighbourhood,
+            timing,
+        } = services;
         membership.iter().for_each(|membership| tokens::serve(membership, &identity));
-        Self(Arc::new(Node {
+        let node = Arc::new(Node {
             uploads: ResumableUploads::new(drive.clone(), timing.upload_idle),
             identity,
             drive,
@@ -114,14 +146,19 @@ impl Api {
             timing,
             membership,
             replication,
+            jobs,
+            events,
             neighbourhood,
             untrusted_proxy: Mutex::default(),
             v1: v1::routes(),
             system: system::routes(),
             launchers: launchers::routes(),
             changes: TaskTracker::new(),
+            feeds: TaskTracker::new(),
             stopping: CancellationToken::new(),
-        }))
+        });
+        node.scripts.set_cluster(Arc::<Node>::downgrade(&node));
+        Self(node)
     }
 
     /// Whether a request for `path` belongs here.
@@ -158,8 +195,10 @@ impl Api {
     /// Ends the changes under way, which are as safe to cut short as to crash in, and drops open uploads.
     pub async fn stop(&self) {
         self.0.stopping.cancel();
-        self.0.changes.close();
-        self.0.changes.wait().await;
+        for tasks in [&self.0.changes, &self.0.feeds] {
+            tasks.close();
+            tasks.wait().await;
+        }
         self.0.uploads.stop().await;
     }
 

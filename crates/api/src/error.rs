@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use covey_acn::CallError;
 use covey_drive::{DriveError, ErrorKind, ResumeError};
+use covey_events::EventError;
 use covey_identity::{AccountError, AuthError, IdentityError};
+use covey_jobs::JobError;
 use covey_membership::MembershipError;
 use covey_model::{IdError, PathError, Principal};
 use covey_neighbourhood::NeighbourhoodError;
@@ -165,6 +167,40 @@ impl From<AccountError> for ApiError {
             Ambiguous { .. } | TooMany { .. } | Name | Label(_) | Password => ErrorCode::Invalid,
             Founder => ErrorCode::Conflict,
             NotAllowed => ErrorCode::Forbidden,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<JobError> for ApiError {
+    fn from(error: JobError) -> Self {
+        use JobError::*;
+        let code = match error {
+            Script(error) => return error.into(),
+            Drive(error) => return error.into(),
+            Index(error) => return DriveError::from(error).into(),
+            NotFound => ErrorCode::NotFound,
+            Limit { .. } | UnknownNode(_) | LocalAccount | PrivateDataset | Path(_) => ErrorCode::Invalid,
+            QueueFull(_) => ErrorCode::TooMany,
+            TimedOut(_) | NoScript(_) | TooManyPairs(_) | Scratch { .. } | Grouping(_) => ErrorCode::Internal,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<EventError> for ApiError {
+    fn from(error: EventError) -> Self {
+        use EventError::*;
+        let code = match error {
+            Script(error) => return error.into(),
+            Index(error) => return DriveError::from(error).into(),
+            Type(_) | TypeCount(_) => ErrorCode::Invalid,
+            TooLarge { .. } => ErrorCode::TooLarge,
+            NoHook => ErrorCode::NotFound,
+            TooManyHooks(_) | TooManyFeeds => ErrorCode::TooMany,
+            Lapsed => ErrorCode::Unauthenticated,
+            NoCluster => ErrorCode::Unavailable,
+            File { .. } | NewerFormat(_) => ErrorCode::Internal,
         };
         Self::new(code, error)
     }

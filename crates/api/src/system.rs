@@ -3,7 +3,10 @@
 
 mod agent;
 pub(crate) mod auth;
+mod events;
 mod identity;
+mod jobs;
+mod library;
 mod meta;
 mod neighbours;
 pub(crate) mod params;
@@ -69,6 +72,12 @@ pub(crate) fn routes() -> Vec<Route> {
         Route { method: Some(Method::POST), ..change("/sched/weights", replication::set_weights) },
         read("/sched/weights", replication::weights),
         read("/sched/explain", replication::explain),
+        Route { access: Access::User, ..change("/jobs/submit", jobs::submit) },
+        Route { access: Access::User, ..read("/jobs/status", jobs::status) },
+        Route { access: Access::User, ..read("/jobs/get", jobs::get) },
+        Route { access: Access::User, ..change("/jobs/cancel", jobs::cancel) },
+        Route { access: Access::User, ..read("/events/ws", events::subscribe) },
+        Route { access: Access::User, ..read("/events/hooks", events::hooks) },
     ]
 }
 

@@ -16,7 +16,9 @@ use axum::body::{Body, Bytes};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use covey_acn::ServerTls;
 use covey_drive::{Drive, DriveConfig};
+use covey_events::Events;
 use covey_identity::{Caller, Identity};
+use covey_jobs::Jobs;
 use covey_membership::{Membership, Settings, UrlSetting};
 use covey_model::Timing;
 use covey_replication::Replication;
@@ -91,9 +93,20 @@ impl Node {
         let config = DriveConfig { data: data.clone(), timing, volumes: Vec::new() };
         let drive = Drive::open(config, membership.clone()).await.unwrap();
         let replication = Replication::start(drive.clone());
-        let config = ScriptConfig { data, timing, memory: DEFAULT_MEMORY_BYTES };
+        let config = ScriptConfig { data: data.clone(), timing, memory: DEFAULT_MEMORY_BYTES };
+        let scripts = Scripts::open(config, identity.clone(), drive.clone()).await;
+        let events = match drive.shared() {
+            Some(shared) => {
+                Some(Events::open(&data, shared, identity.clone(), scripts.clone()).await.unwrap())
+            }
+            None => None,
+        };
+        let config = covey_jobs::Config { data, slots: None, map_limit: 0 };
+        let jobs = Jobs::new(config, drive.clone(), identity.clone(), scripts.clone());
         let api = Api::new(Services {
-            scripts: Scripts::open(config, identity.clone(), drive.clone()).await,
+            scripts,
+            jobs,
+            events,
             identity: identity.clone(),
             drive: drive.clone(),
             membership,

@@ -4,8 +4,10 @@ mod accounts;
 mod cluster;
 mod content;
 mod doctor;
+mod events;
 mod files;
 mod history;
+pub(crate) mod jobs;
 mod neighbours;
 mod permissions;
 mod safety;
@@ -94,6 +96,16 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::GET, "/versions", User, history::versions),
         route(Method::POST, "/restore", User, history::restore),
         route(Method::GET, "/conflicts", User, history::conflicts),
+        route(Method::GET, "/jobs", User, jobs::list),
+        route(Method::POST, "/jobs", User, jobs::submit),
+        route(Method::GET, "/jobs/{id}", User, jobs::get),
+        route(Method::POST, "/jobs/{id}/cancel", User, jobs::cancel),
+        route(Method::GET, "/jobs/{id}/ranking", User, jobs::ranking),
+        route(Method::GET, "/events", User, events::read),
+        route(Method::POST, "/events", User, events::emit),
+        route(Method::GET, "/hooks", User, events::hooks),
+        route(Method::POST, "/hooks", User, events::add_hook),
+        route(Method::DELETE, "/hooks/{id}", User, events::remove_hook),
         route(Method::POST, "/uploads", User, uploads::begin),
         route(Method::GET, "/uploads/{id}", User, uploads::progress),
         route(Method::PATCH, "/uploads/{id}", User, uploads::append),

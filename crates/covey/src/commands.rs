@@ -3,7 +3,9 @@
 mod change;
 mod cluster;
 mod conflicts;
+mod events;
 mod identity;
+mod job;
 mod look;
 mod network;
 mod node;
@@ -67,6 +69,12 @@ pub(crate) enum Remote {
     Nearby,
     /// Wake a sleeping machine on the local network
     Wake(network::Wake),
+    /// Submit, list, follow or cancel jobs
+    Job(job::Job),
+    /// Print the latest events, or follow them
+    Events(events::Events),
+    /// List, add or remove the scripts that events set off
+    Hook(events::Hook),
     /// List folders
     Ls(look::Ls),
     /// Show a file's details and where each copy is
@@ -118,6 +126,9 @@ impl Remote {
             Self::Identity(command) => command.run(client, out).await,
             Self::Nearby => network::nearby(client, out).await,
             Self::Wake(command) => command.run(client, out).await,
+            Self::Job(command) => command.run(client, out).await,
+            Self::Events(command) => command.run(client, out).await,
+            Self::Hook(command) => command.run(client, out).await,
             Self::Ls(command) => command.run(client, out).await,
             Self::Stat(command) => command.run(client, out).await,
             Self::Cat(command) => command.run(client, out).await,

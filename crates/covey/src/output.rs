@@ -36,6 +36,11 @@ impl Output {
         if self.json { print(&to_json(value)) } else { Ok(()) }
     }
 
+    /// JSON text for people only, which stays JSON.
+    pub(crate) fn json_text(self, text: &str) -> Result<(), Error> {
+        if self.json { Ok(()) } else { print(&inert_json(text)) }
+    }
+
     /// One result, in whichever form was asked for.
     pub(crate) fn result(self, value: &impl Serialize, line: impl Display) -> Result<(), Error> {
         self.object(value)?;
@@ -109,8 +114,12 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 fn to_json(value: &impl Serialize) -> String {
     let text = serde_json::to_string(value)
         .unwrap_or_else(|error| json!({ "error": error.to_string() }).to_string());
-    // JSON only demands that the first 32 are escaped. The others can only be inside a string.
-    escape(&text, |character, to| {
+    inert_json(&text)
+}
+
+/// JSON only demands that the first 32 control characters are escaped. The others can only be inside a string.
+fn inert_json(text: &str) -> String {
+    escape(text, |character, to| {
         let _infallible = write!(to, "\\u{:04x}", u32::from(character));
     })
     .into_owned()

@@ -88,6 +88,18 @@ pub enum Role {
     Reduce(JobId),
 }
 
+impl Role {
+    /// The word for it.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::MapReduce { .. } => "mapreduce",
+            Self::Map(_) => "map",
+            Self::Reduce(_) => "reduce",
+        }
+    }
+}
+
 /// What a job asks of its node.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Needs {

@@ -161,6 +161,11 @@ impl Run {
                 let after = (!args.0.is_empty()).then(|| (wire::text(frame.data), args.count(0)));
                 side.groups(after).await.map(|groups| plain(json!(groups))).map_err(ScriptError::Job)
             }
+            // A mapper that is told `false` would count on, and the total would be wrong without a word.
+            (name, Purpose::Job { task: Task::Map, .. }) => match self.call(name, args, frame.data).await {
+                Err(fault) if fault.is_outage => Err(ScriptError::Job(fault.message)),
+                answer => Ok(answer),
+            },
             (name, _) => Ok(self.call(name, args, frame.data).await),
         }
     }

@@ -107,13 +107,16 @@ pub(crate) enum Ending {
 pub(crate) struct Fault {
     pub(crate) name: String,
     pub(crate) message: String,
+    /// Whether a file exists and cannot be had.
+    #[serde(skip)]
+    pub(crate) is_outage: bool,
 }
 
 impl Fault {
     pub(crate) const DENIED: &str = "PermissionDenied";
 
     pub(crate) fn new(name: &str, message: impl Display) -> Self {
-        Self { name: name.to_owned(), message: message.to_string() }
+        Self { name: name.to_owned(), message: message.to_string(), is_outage: false }
     }
 
     /// The kind that the libraries turn into `false`.
@@ -124,7 +127,13 @@ impl Fault {
 
 impl From<DriveError> for Fault {
     fn from(error: DriveError) -> Self {
-        if error.kind() == ErrorKind::Forbidden { Self::new(Self::DENIED, error) } else { Self::file(error) }
+        match error.kind() {
+            ErrorKind::Forbidden => Self::new(Self::DENIED, error),
+            kind => Self {
+                is_outage: matches!(kind, ErrorKind::Unavailable | ErrorKind::Internal),
+                ..Self::file(error)
+            },
+        }
     }
 }
 

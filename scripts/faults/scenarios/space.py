@@ -138,3 +138,9 @@ def guard(lab: Lab) -> None:
     disk.leave_free(0.08)
     eventually(lambda: expect_guarded(False))
     lab.expect_mirrored(dict.fromkeys(["/at-four", "/at-six"], digest(b"goes elsewhere")))
+    events = roomy.drive.call("GET", "events", types="node.diskfull")["events"]
+    expect_equal(
+        "the volumes said to be full",
+        [it["data"]["name"].startswith(str(disk.folder)) for it in events],
+        [True],
+    )

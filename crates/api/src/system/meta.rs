@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::Answer;
 use super::params::Params;
+use crate::api::Node;
 use crate::error::ApiError;
 use crate::input::cluster_path;
 use crate::route::Call;
@@ -19,17 +20,21 @@ use crate::route::Call;
 const PAGE: usize = 500;
 
 pub(super) async fn status(call: Call) -> Answer {
-    let membership = call.node.membership()?;
+    summary(&call.node, &call.who).await.map(Json)
+}
+
+pub(super) async fn summary(node: &Node, who: &Principal) -> Result<Value, ApiError> {
+    let membership = node.membership()?;
     let roster = membership.roster();
     if roster.cluster.is_none() {
-        return Ok(Json(json!({
+        return Ok(json!({
             "inCluster": false, "leader": "", "leaderName": "", "isLeader": false, "term": 0, "leaseExpires": 0,
             "applied": 0, "lastSeq": 0, "files": 0, "dirs": 0, "volumes": 0, "pending": 0, "digest": "",
-        })));
+        }));
     }
-    let index = call.node.drive.index_status(&call.who).await?;
+    let index = node.drive.index_status(who).await?;
     let leader = index.leader.as_ref();
-    Ok(Json(json!({
+    Ok(json!({
         "inCluster": true,
         "leader": leader.map_or("", |id| id.as_str()),
         "leaderName": leader.and_then(|id| roster.member(id)).map_or("", |member| &member.name),
@@ -43,18 +48,21 @@ pub(super) async fn status(call: Call) -> Answer {
         "volumes": index.volumes,
         "pending": index.pending,
         "digest": index.digest,
-    })))
+    }))
 }
 
 pub(super) async fn stat(mut call: Call) -> Answer {
     let path = cluster_path(Params::of(&mut call).await?.require("path")?)?;
+    file_at(&call.node.drive, &call.who, path).await.map(Json)
+}
+
+pub(super) async fn file_at(drive: &Drive, who: &Principal, path: DrivePath) -> Result<Value, ApiError> {
     if path.is_root() {
         return Err(ApiError::invalid("the root has no record of its own; list it instead"));
     }
-    let drive = &call.node.drive;
-    let entry = drive.stat(&call.who, &Vpath::cluster(path)).await?;
-    let copies = drive.copies(&call.who, Space::Cluster, std::slice::from_ref(&entry)).await?;
-    Ok(Json(file(drive, &entry, &copies.concat())))
+    let entry = drive.stat(who, &Vpath::cluster(path)).await?;
+    let copies = drive.copies(who, Space::Cluster, std::slice::from_ref(&entry)).await?;
+    Ok(file(drive, &entry, &copies.concat()))
 }
 
 /// One JSON array, sent a page at a time. A failure after the first page cuts the answer short.
@@ -95,7 +103,7 @@ impl Listing {
     }
 }
 
-fn file(drive: &Drive, entry: &Entry, copies: &[CopyInfo]) -> Value {
+pub(super) fn file(drive: &Drive, entry: &Entry, copies: &[CopyInfo]) -> Value {
     let checksum = entry.sha256().map(|digest| digest.to_string()).unwrap_or_default();
     let primary = copies.iter().find(|copy| copy.health == CopyHealth::Verified).or(copies.first());
     json!({

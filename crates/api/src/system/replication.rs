@@ -6,10 +6,8 @@ use serde_json::json;
 
 use super::Answer;
 use super::params::Params;
-use crate::error::ApiError;
 use crate::input::cluster_path;
 use crate::route::Call;
-use crate::wire::ErrorCode;
 
 pub(super) async fn status(call: Call) -> Answer {
     Ok(Json(json!(call.node.replication()?.status().await?)))
@@ -61,11 +59,11 @@ pub(super) async fn set_weights(mut call: Call) -> Answer {
     Ok(Json(json!(drive.set_weights(&call.who, (!reset).then_some(weights)).await?)))
 }
 
-/// Ranks the nodes for the next copy of the file at `path`.
+/// Ranks the nodes for a `job`, or for the next copy of the file at `path`.
 pub(super) async fn explain(mut call: Call) -> Answer {
     let params = Params::of(&mut call).await?;
-    if params.get("job").is_some() {
-        return Err(ApiError::new(ErrorCode::NotFound, "job not found"));
+    if let Some(job) = params.get("job") {
+        return super::jobs::explain(call, job).await;
     }
     let path = cluster_path(params.require("path")?)?;
     let ranking = call.node.replication()?.explain(&path).await?;

@@ -2,11 +2,12 @@
 
 use axum::Json;
 use covey_drive::{ScanReport, VolumeFolder, VolumeInfo};
-use covey_model::{DrivePath, VolumeId};
+use covey_model::{DrivePath, Principal, VolumeId};
 use serde_json::{Value, json};
 
 use super::params::Params;
 use super::{Answer, ok};
+use crate::api::Node;
 use crate::error::ApiError;
 use crate::input::absolute_folder;
 use crate::route::Call;
@@ -15,15 +16,19 @@ use crate::route::Call;
 const USER_DRIVE: &str = "user";
 
 pub(super) async fn status(call: Call) -> Answer {
-    let drive = &call.node.drive;
-    let volumes = if drive.has_cluster() { drive.volumes(&call.who).await? } else { Vec::new() };
-    Ok(Json(json!({
+    summary(&call.node, &call.who).await.map(Json)
+}
+
+pub(super) async fn summary(node: &Node, who: &Principal) -> Result<Value, ApiError> {
+    let drive = &node.drive;
+    let volumes = if drive.has_cluster() { drive.volumes(who).await? } else { Vec::new() };
+    Ok(json!({
         "ready": !volumes.is_empty(),
-        "autoReadOnly": drive.auto_read_only(&call.who)?,
+        "autoReadOnly": drive.auto_read_only(who)?,
         "volumes": volumes.iter().map(volume).collect::<Value>(),
         "localRoots": [{ "uuid": USER_DRIVE, "path": drive.user_drive_root().to_string_lossy() }],
-        "sessions": call.node.uploads.count(),
-    })))
+        "sessions": node.uploads.count(),
+    }))
 }
 
 pub(super) async fn add_volume(mut call: Call) -> Answer {

@@ -6,6 +6,7 @@
 
 mod accounts;
 mod history;
+mod jobs;
 mod network;
 mod safety;
 mod scripts;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::accounts::*;
 pub use self::history::*;
+pub use self::jobs::*;
 pub use self::network::*;
 pub use self::safety::*;
 pub use self::scripts::*;

@@ -29,7 +29,7 @@ pub(crate) struct Run {
 impl Run {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
         let Self { file, params } = self;
-        let script = if ["cluster:", "user:"].iter().any(|drive| file.starts_with(drive)) {
+        let script = if is_on_a_drive(&file) {
             RunScript { script: file, ..RunScript::default() }
         } else {
             blocking(move || gather(Path::new(&file))).await?
@@ -76,6 +76,10 @@ fn gather(file: &Path) -> Result<RunScript, Error> {
         }
     }
     Ok(RunScript { script: main.name, source: Some(main.text.to_string()), files, params: BTreeMap::new() })
+}
+
+pub(super) fn is_on_a_drive(file: &str) -> bool {
+    ["cluster:", "user:"].iter().any(|drive| file.starts_with(drive))
 }
 
 /// Reads a script on this machine.

@@ -39,6 +39,8 @@ pub(crate) enum ServeError {
     Identity(#[from] IdentityError),
     #[error(transparent)]
     Drive(#[from] DriveError),
+    #[error(transparent)]
+    Hooks(#[from] covey_events::EventError),
 }
 
 impl ServeError {
@@ -62,7 +64,7 @@ impl ServeError {
                 ErrorKind::Full => Exit::Full,
                 _ => Exit::Failed,
             },
-            Self::Hurried | Self::Tls(_) | Self::Identity(_) => Exit::Failed,
+            Self::Hurried | Self::Tls(_) | Self::Identity(_) | Self::Hooks(_) => Exit::Failed,
         }
     }
 }

@@ -4,11 +4,14 @@ use covey_acn::ServerTls;
 use covey_api::{Api, Services};
 use covey_dav::Dav;
 use covey_drive::{Drive, DriveConfig};
+use covey_events::Events;
 use covey_identity::{AdminAccount, Identity};
+use covey_jobs::Jobs;
 use covey_membership::{Membership, Start};
 use covey_neighbourhood::Neighbourhood;
 use covey_replication::Replication;
 use covey_script::{ScriptConfig, Scripts};
+use futures_util::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -47,6 +50,7 @@ pub(super) async fn run(
         // Last of what can fail, because a random password must be shown by the start that makes it.
         let account = base.identity.ensure_admin(admin_password.as_deref()).await;
         if let Ok(account) = &account {
+            node.start_scripts().await;
             dispatcher.open(node.doors(&base, settings));
             let local = Local::new(address::from_here(place.bound), base.identity.local_secret().to_owned());
             let _published =
@@ -58,8 +62,7 @@ pub(super) async fn run(
             stop.cancelled().await;
         }
         stop.cancel();
-        // A launcher would hold its connection open for minutes.
-        node.scripts.stop().await;
+        node.stop_scripts().await;
         let _drained = port.await;
         node.stop().await;
         account.map(drop).map_err(ServeError::from)
@@ -129,6 +132,8 @@ impl Base {
 struct Node {
     drive: Drive,
     scripts: Scripts,
+    jobs: Option<Jobs>,
+    events: Option<Events>,
     replication: Option<Replication>,
     neighbourhood: Option<Neighbourhood>,
     api: Api,
@@ -151,6 +156,12 @@ impl Node {
             memory: settings.script_memory,
         };
         let scripts = Scripts::open(config, base.identity.clone(), drive.clone()).await;
+        let events =
+            drive.shared().map(|it| Events::open(&settings.data, it, base.identity.clone(), scripts.clone()));
+        let events = OptionFuture::from(events).await.transpose()?;
+        let (data, slots, map_limit) = (settings.data.clone(), settings.job_slots, settings.map_limit);
+        let config = covey_jobs::Config { data, slots, map_limit };
+        let jobs = Jobs::new(config, drive.clone(), base.identity.clone(), scripts.clone());
         let api = Api::new(Services {
             identity: base.identity.clone(),
             drive: drive.clone(),
@@ -158,10 +169,26 @@ impl Node {
             timing: settings.timing,
             membership: base.membership.clone(),
             replication: replication.clone(),
+            jobs: jobs.clone(),
+            events: events.clone(),
             neighbourhood: neighbourhood.clone(),
         });
         let dav = Dav::new(drive.clone()).with_upload_idle(settings.timing.upload_idle);
-        Ok(Self { drive, scripts, replication, neighbourhood, api, dav })
+        Ok(Self { drive, scripts, jobs, events, replication, neighbourhood, api, dav })
+    }
+
+    /// Jobs and hooks run as accounts, and with the library that the API gives them.
+    async fn start_scripts(&self) {
+        OptionFuture::from(self.jobs.as_ref().map(Jobs::start)).await;
+        OptionFuture::from(self.events.as_ref().map(Events::run_hooks)).await;
+    }
+
+    /// Jobs and hooks go first, so that they run again and do not fail. A launcher would hold its
+    /// connection open for minutes.
+    async fn stop_scripts(&self) {
+        OptionFuture::from(self.jobs.as_ref().map(Jobs::stop)).await;
+        OptionFuture::from(self.events.as_ref().map(Events::stop)).await;
+        self.scripts.stop().await;
     }
 
     fn doors(&self, base: &Base, settings: &Settings) -> Doors {

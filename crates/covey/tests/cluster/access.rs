@@ -38,7 +38,13 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Users, "/api/v1/", "uploads GET,PATCH,DELETE:uploads/{id} uploads/{id}/finish"),
     (Users, "/", "api/v1/scripts/run system/ajgi/interface api/ajgi/addExt api/ajgi/rmExt api/ajgi/listExt"),
     (Anyone, "/api/remote/", "{id}"),
-    (Users, "/system/cluster/", "scan record wol"),
+    (Users, "/api/v1/", "GET,POST:jobs GET:jobs/{id} jobs/{id}/cancel GET:jobs/{id}/ranking"),
+    (Users, "/api/v1/", "GET,POST:events GET,POST:hooks DELETE:hooks/{id}"),
+    (
+        Users,
+        "/system/cluster/",
+        "scan record wol jobs/submit jobs/status jobs/get jobs/cancel events/ws events/hooks",
+    ),
     (Admins, "/api/v1/", "GET:status doctor cluster cluster/join cluster/leave GET,PATCH:config"),
     (
         Admins,
@@ -78,7 +84,7 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Members, ACN, "ping routes tunnel relay/ heartbeat members/tokens auth/directory auth/verify"),
     (Members, ACN, "meta/append meta/log meta/positions meta/snapshot repl/plan repl/pull repl/drop"),
     (Members, ACN, "store/read store/read-many store/digests store/put store/begin store/chunk"),
-    (Members, ACN, "store/commit store/abort store/vouch"),
+    (Members, ACN, "store/commit store/abort store/vouch jobs/log jobs/pairs"),
     // These two do what they say whatever their body is, so they come last.
     (Members, ACN, "leave evict"),
 ];

@@ -15,6 +15,7 @@ mod account;
 mod command;
 mod files;
 mod http;
+mod jobs;
 mod node;
 mod relay;
 
@@ -24,6 +25,7 @@ pub(crate) use self::account::Account;
 pub(crate) use self::command::{Outcome, Running, covey, run};
 pub(crate) use self::files::{noise, set_date, tree, write};
 pub(crate) use self::http::{Request, Response};
+pub(crate) use self::jobs::{AWAIT_FILE, STEADY, example, output};
 pub(crate) use self::node::{Node, PASSWORD};
 pub(crate) use self::relay::Relay;
 
@@ -53,8 +55,13 @@ pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// Nodes called `a`, `b`, … with a volume each, which all see each other.
 pub(crate) fn cluster<const N: usize>() -> [Node; N] {
+    pool(|node| node)
+}
+
+/// The same, with `prepare` run on each node before it starts.
+pub(crate) fn pool<const N: usize>(prepare: impl Fn(Node) -> Node) -> [Node; N] {
     let mut nodes: [Node; N] =
-        std::array::from_fn(|number| Node::new(&char::from(b'a' + number as u8).to_string()));
+        std::array::from_fn(|number| prepare(Node::new(&char::from(b'a' + number as u8).to_string())));
     let (founder, others) = nodes.split_first_mut().unwrap();
     founder.start();
     for node in others {
