@@ -194,7 +194,7 @@ impl From<EventError> for ApiError {
         let code = match error {
             Script(error) => return error.into(),
             Index(error) => return DriveError::from(error).into(),
-            Type(_) | TypeCount(_) => ErrorCode::Invalid,
+            Type(_) | TypeCount(_) | TooDeep(_) => ErrorCode::Invalid,
             TooLarge { .. } => ErrorCode::TooLarge,
             NoHook => ErrorCode::NotFound,
             TooManyHooks(_) | TooManyFeeds => ErrorCode::TooMany,
@@ -247,7 +247,7 @@ impl From<ScriptError> for ApiError {
             NotSent(_) | NoEndpoint => ErrorCode::NotFound,
             Busy | TooManyEndpoints(_) => ErrorCode::TooMany,
             Cancelled | Stopping => ErrorCode::Unavailable,
-            Spawn(_) | Crashed(_) | Store(_) => ErrorCode::Internal,
+            Spawn(_) | Crashed(_) | Store(_) | NewerFormat { .. } => ErrorCode::Internal,
         };
         Self::new(code, error)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use covey_identity::AuthError;
-use covey_model::{DrivePath, Space, Vpath};
+use covey_model::{DrivePath, JsonShape, Space, Vpath};
 use futures_util::StreamExt;
 use http::request::Parts;
 use serde::de::DeserializeOwned;
@@ -16,6 +16,8 @@ use crate::wire::ErrorCode;
 
 /// The largest body that is not a file.
 const MAX_BODY_BYTES: usize = 64 * 1024;
+
+const MAX_DEPTH: usize = 128;
 
 impl Call {
     pub(crate) fn query<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
@@ -72,13 +74,14 @@ pub(crate) fn form<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
 }
 
 fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
-    // By way of a value, because the parser does not limit the depth of a field that it skips.
-    serde_json::from_slice(bytes).and_then(serde_json::from_value).map_err(|error| {
-        if error.to_string().starts_with("recursion limit") {
-            ApiError::invalid("the JSON body is nested too deeply; this route takes one flat object")
-        } else {
-            ApiError::invalid(format!("the body is not the JSON that this route takes: {error}"))
-        }
+    // The parser does not limit the depth of a field that it skips.
+    if JsonShape::of(bytes).depth >= MAX_DEPTH {
+        return Err(ApiError::invalid(
+            "the JSON body is nested too deeply; this route takes one flat object",
+        ));
+    }
+    serde_json::from_slice(bytes).map_err(|error| {
+        ApiError::invalid(format!("the body is not the JSON that this route takes: {error}"))
     })
 }
 

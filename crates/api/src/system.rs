@@ -89,9 +89,10 @@ where
     Route::new(None, path, Access::Admin, false, handler)
 }
 
-fn change<F>(path: &'static str, handler: fn(Call) -> F) -> Route
+fn change<F, R>(path: &'static str, handler: fn(Call) -> F) -> Route
 where
-    F: Future<Output = Answer> + Send + 'static,
+    F: Future<Output = Result<R, ApiError>> + Send + 'static,
+    R: IntoResponse + 'static,
 {
     Route::new(None, path, Access::Admin, true, handler)
 }

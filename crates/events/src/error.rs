@@ -15,6 +15,8 @@ pub enum EventError {
     TypeCount(usize),
     #[error("the event's data is {bytes} bytes long and the limit is {limit}; put it in a file instead")]
     TooLarge { bytes: usize, limit: usize },
+    #[error("the event's data is nested more than {0} deep; flatten it")]
+    TooDeep(usize),
     #[error("hook not found; `covey hook` lists those on this node")]
     NoHook,
     #[error("an account can have {0} hooks on a node; remove some")]

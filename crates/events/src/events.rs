@@ -6,7 +6,7 @@ use std::sync::Arc;
 use covey_drive::SharedDrive;
 use covey_identity::Identity;
 use covey_index::IndexError;
-use covey_model::{Event, Principal, Time, Vpath};
+use covey_model::{Event, JsonShape, Principal, Time, Vpath};
 use covey_script::Scripts;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -84,6 +84,8 @@ impl Events {
         );
         if data.len() > MAX_DATA_BYTES {
             return Err(EventError::TooLarge { bytes: data.len(), limit: MAX_DATA_BYTES });
+        } else if JsonShape::of(data.as_bytes()).depth > JsonShape::MAX_DEPTH {
+            return Err(EventError::TooDeep(JsonShape::MAX_DEPTH));
         } else if membership.roster().cluster.is_none() {
             return Err(EventError::NoCluster);
         }

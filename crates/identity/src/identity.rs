@@ -115,6 +115,13 @@ impl Identity {
         }
     }
 
+    /// Waits, for at most `limit`, until the accounts have changed so that `holds` does.
+    pub async fn await_accounts(&self, limit: std::time::Duration, holds: impl Fn() -> bool) {
+        let mut directory = self.0.store.watch();
+        let changes = async { while !holds() && directory.changed().await.is_ok() {} };
+        _ = tokio::time::timeout(limit, changes).await;
+    }
+
     /// A secret of this process. As `Authorization: Bearer`, it stands for `admin`.
     pub fn local_secret(&self) -> &str {
         &self.0.local_secret

@@ -150,7 +150,7 @@ async fn prepare(
     journal: Arc<Journal>,
 ) -> Result<(Principal, Source, JobInput, Side), Halt> {
     let (spec, index, node) = (&job.spec, shared.drive.index(), shared.drive.membership().id());
-    let Some(owner) = shared.identity.principal(&spec.owner.id) else {
+    let Some(owner) = shared.owner(&spec.owner.id).await else {
         return Err(Halt::SetBack(Setback::Blocked(format!("the owner has no account on node {node}"))));
     };
     let who =
@@ -191,6 +191,15 @@ async fn prepare(
 }
 
 impl Shared {
+    /// Accounts travel apart from jobs, so a node that was away may not have heard of this one or its rights.
+    async fn owner(&self, id: &str) -> Option<Principal> {
+        let entitled = || self.identity.principal(id).filter(|who| self.scripts.permit(who).is_ok());
+        if entitled().is_none() {
+            self.drive.membership().beat_now();
+            self.identity.await_accounts(self.drive.timing().connect_timeout, || entitled().is_some()).await;
+        }
+        self.identity.principal(id)
+    }
     /// A child can be handed over by the leader before its parent has come from their submitter.
     async fn await_job(&self, id: covey_model::JobId) -> Result<Job, Halt> {
         let limit = self.drive.timing().request_timeout;

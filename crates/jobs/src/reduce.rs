@@ -63,7 +63,7 @@ pub(crate) async fn gather(shared: &Shared, parent: &Job) -> Result<Groups, Halt
     };
     let mut takes = stream::iter(partials)
         .filter(|it| std::future::ready(it.bytes > 0))
-        .map(|it| take(it))
+        .map(take)
         .buffer_unordered(FETCHES_AT_ONCE);
     let mut lost = Vec::new();
     while let Some(taken) = takes.next().await {

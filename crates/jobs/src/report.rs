@@ -17,8 +17,8 @@ use crate::{JobError, Jobs, wire};
 
 const MAX_LISTED: u32 = 1000;
 
-/// A listing leaves out a longer script.
-const LISTED_SCRIPT_BYTES: usize = 16 << 10;
+/// A listing leaves out a longer script, and longer arguments.
+const LISTED_TEXT_BYTES: usize = 16 << 10;
 
 /// A job, and how it is doing.
 #[derive(Debug, Clone)]
@@ -109,7 +109,7 @@ impl Jobs {
         let (owner, shared) = ((!who.admin).then(|| who.id.to_string()), self.shared.clone());
         let listing = Listing { owner, limit: listing.limit.min(MAX_LISTED), ..listing };
         let list = self.shared.drive.index().read(move |view| {
-            let mut reader = Reader::new(&shared, view, LISTED_SCRIPT_BYTES);
+            let mut reader = Reader::new(&shared, view, LISTED_TEXT_BYTES);
             view.jobs(&listing)?.into_iter().map(|job| reader.report(job)).collect::<Result<_, IndexError>>()
         });
         Ok(list.await?)
@@ -166,15 +166,16 @@ struct Reader<'a> {
     view: View<'a>,
     pool: Option<Pool>,
     scripts: HashMap<Digest, Option<Arc<str>>>,
-    longest_script: usize,
+    longest_text: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn new(shared: &'a Shared, view: View<'a>, longest_script: usize) -> Self {
-        Self { shared, view, pool: None, scripts: HashMap::new(), longest_script }
+    fn new(shared: &'a Shared, view: View<'a>, longest_text: usize) -> Self {
+        Self { shared, view, pool: None, scripts: HashMap::new(), longest_text }
     }
 
-    fn report(&mut self, job: Job) -> Result<Report, IndexError> {
+    fn report(&mut self, mut job: Job) -> Result<Report, IndexError> {
+        job.spec.args.take_if(|args| args.len() > self.longest_text);
         let (roster, id, status) = (self.shared.drive.membership().roster(), job.spec.id, job.state.status);
         let (progress, reason) = match (&job.spec.role, job.node()) {
             _ if status.has_ended() => (f64::from(job.state.progress) / 1000.0, None),
@@ -188,7 +189,7 @@ impl<'a> Reader<'a> {
             (_, None) => (0.0, self.reason(&job)?),
         };
         if !self.scripts.contains_key(&job.spec.script) {
-            let text = self.view.text(job.spec.script)?.filter(|text| text.len() <= self.longest_script);
+            let text = self.view.text(job.spec.script)?.filter(|text| text.len() <= self.longest_text);
             self.scripts.insert(job.spec.script, text.map(Into::into));
         }
         Ok(Report {

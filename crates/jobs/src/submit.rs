@@ -8,8 +8,9 @@ use covey_drive::{DriveError, ErrorKind};
 use covey_index::job::{Job, Needs, Owner, Role, Spec, State, Status};
 use covey_index::{IndexError, TEXT_PART_BYTES};
 use covey_membership::Roster;
-use covey_model::{Digest, JobId, NodeId, Principal, Space, Time, Vpath};
+use covey_model::{Digest, JobId, JsonShape, NodeId, Principal, Space, Time, Vpath};
 use covey_script::Source;
+use serde_json::value::RawValue;
 
 use crate::jobs::Shared;
 use crate::{JobError, Jobs, dataset, life};
@@ -35,7 +36,7 @@ pub struct Submission {
     /// A name for people; by default the script's.
     pub name: String,
     /// What the script gets as `job.args`.
-    pub args: Option<serde_json::Value>,
+    pub args: Option<Box<RawValue>>,
     /// The files and folders that it reads. Nodes that hold them are preferred.
     pub inputs: Vec<String>,
     /// Features that its node must have.
@@ -80,7 +81,8 @@ impl Jobs {
         }
         shared.scripts.check(&source).await?;
 
-        let owner = who.id.clone();
+        // Before the positions are read, so that the job waits for its script as for the submitter's writes.
+        let (script, owner) = (shared.store_text(source.text.clone()).await?, who.id.clone());
         let (after, queued) = shared
             .drive
             .index()
@@ -104,7 +106,7 @@ impl Jobs {
                 hooks: who.hooks.to_vec(),
             },
             role: Role::Run,
-            script: shared.store_text(source.text.clone()).await?,
+            script,
             script_name: source.name.chars().take(covey_model::MAX_PATH_BYTES).collect(),
             args,
             inputs: inputs.iter().map(spell).collect(),
@@ -137,6 +139,8 @@ impl Submission {
             |list: &&Vec<String>| list.len() > MAX_LIST || list.iter().any(|it| it.len() > MAX_LIST);
         let (field, limit, remedy) = if args.is_some_and(|args| args.len() > MAX_ARGS_BYTES) {
             ("args", format!("{MAX_ARGS_BYTES} bytes"), "put the rest in a file")
+        } else if args.is_some_and(|args| JsonShape::of(args.as_bytes()).depth > JsonShape::MAX_DEPTH) {
+            ("args", format!("{} levels deep", JsonShape::MAX_DEPTH), "flatten them")
         } else if self.inputs.iter().map(|it| it.len() + 1).sum::<usize>() > MAX_INPUT_BYTES {
             ("inputs", format!("{MAX_INPUT_BYTES} bytes"), "name their folders instead")
         } else if lists.iter().any(is_long) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use covey_model::{Principal, Vpath};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::{ScriptError, Scripts, Source, source};
 
@@ -18,7 +19,7 @@ pub trait ClusterLibrary: Send + Sync {
         caller: &'a Caller,
         function: &'a str,
         args: Vec<Value>,
-    ) -> BoxFuture<'a, Result<Value, String>>;
+    ) -> BoxFuture<'a, Result<Box<RawValue>, String>>;
 }
 
 /// Where a script's relative paths lead.

@@ -61,6 +61,8 @@ pub enum ScriptError {
     Crashed(io::Error),
     #[error("cannot use scripts.db in the data folder: {0}; check its disk")]
     Store(#[from] rusqlite::Error),
+    #[error("scripts.db has format {found} and this release reads format {known}; run the newer Covey")]
+    NewerFormat { found: u32, known: u32 },
     #[error(transparent)]
     Path(#[from] PathError),
     #[error(transparent)]

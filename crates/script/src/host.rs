@@ -48,10 +48,10 @@ pub(crate) struct Ended {
 }
 
 /// What a call returns, and the bytes that go with that.
-type Answer = Result<(Value, Bytes), Fault>;
+type Answer = Result<(String, Bytes), Fault>;
 
 fn plain(value: impl Into<Value>) -> Answer {
-    Ok((value.into(), Bytes::new()))
+    Ok((value.into().to_string(), Bytes::new()))
 }
 
 impl Run {
@@ -92,7 +92,7 @@ impl Run {
                 continue;
             }
             match self.answer(frame).await? {
-                Ok((value, data)) => worker.send(wire::OK, value.to_string().as_bytes(), &data).await?,
+                Ok((json, data)) => worker.send(wire::OK, json.as_bytes(), &data).await?,
                 Err(fault) => worker.send(wire::FAULT, json!(fault).to_string().as_bytes(), &[]).await?,
             }
         };
@@ -175,10 +175,11 @@ impl Run {
         if let Some(function) = name.strip_prefix("cluster.") {
             let result = match shared.cluster.get().and_then(Weak::upgrade) {
                 Some(library) => library.call(caller, function, args.0).await,
-                None if function == "inCluster" => Ok(false.into()),
+                None if function == "inCluster" => return plain(false),
                 None => Err("this node runs with --disable-cluster; restart it without".to_owned()),
             };
-            return plain(result.map_err(|message| Fault::new("ClusterError", message))?);
+            let json = result.map_err(|message| Fault::new("ClusterError", message))?;
+            return Ok((Box::<str>::from(json).into(), Bytes::new()));
         }
         if let Some(function) = tables::FUNCTIONS.into_iter().find(|function| *function == name) {
             let account = caller.who.id.clone();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use covey_model::{NodeId, Principal};
+use covey_model::{JsonShape, NodeId, Principal};
 use futures_util::future::BoxFuture;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -16,9 +16,6 @@ use crate::{Caller, ScriptError, Scripts, Source, wire};
 
 /// How long a script that polls `job.cancelled()` has to tidy up.
 const GRACE: Duration = Duration::from_millis(400);
-
-/// An output is wrapped in records and read by parsers that stop at 128.
-const MAX_DEPTH: usize = 100;
 
 /// Which of a script's functions to call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -105,16 +102,9 @@ impl Scripts {
 /// What a child says is JSON goes into records that every node reads.
 pub(crate) fn check_json(text: &str) -> Result<(), ScriptError> {
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| ScriptError::Crashed(error.into()))?;
-    let (mut bytes, mut depth, mut quoted) = (text.bytes(), 0, false);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => quoted = !quoted,
-            b'[' | b'{' if !quoted && depth == MAX_DEPTH => return Err(ScriptError::Nested(MAX_DEPTH)),
-            b'[' | b'{' if !quoted => depth += 1,
-            b']' | b'}' if !quoted => depth -= 1,
-            _ => {}
-        }
+    if JsonShape::of(text.as_bytes()).depth > JsonShape::MAX_DEPTH {
+        Err(ScriptError::Nested(JsonShape::MAX_DEPTH))
+    } else {
+        Ok(())
     }
-    Ok(())
 }

@@ -45,17 +45,37 @@ impl Store {
             let connection = held.take().map_or_else(|| open(&file), Ok)?;
             let transaction = held.insert(connection).transaction()?;
             let value = work(&transaction)?;
-            transaction.commit().map(|()| value)
+            transaction.commit()?;
+            Ok(value)
         });
-        Ok(done.await.map_err(|_| ScriptError::Stopping)??)
+        done.await.map_err(|_| ScriptError::Stopping)?
     }
 }
 
-fn open(file: &Path) -> rusqlite::Result<Connection> {
+fn open(file: &Path) -> Result<Connection, ScriptError> {
     let connection = Connection::open(file)?;
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found > FORMAT {
+        return Err(ScriptError::NewerFormat { found, known: FORMAT });
+    }
     connection.execute_batch(SCHEMA)?;
-    if connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? == 0 {
+    if found == 0 {
         connection.pragma_update(None, "user_version", FORMAT)?;
     }
     Ok(connection)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_format_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("scripts.db");
+        Connection::open(&file).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
+        let before = std::fs::read(&file).unwrap();
+        assert!(matches!(open(&file), Err(ScriptError::NewerFormat { .. })));
+        assert_eq!(std::fs::read(&file).unwrap(), before);
+    }
 }

@@ -152,6 +152,14 @@ pub(crate) struct Args(pub(crate) Vec<Value>);
 
 impl Args {
     pub(crate) fn parse(json: &[u8]) -> Result<Self, Fault> {
+        /// An object takes far more of the node's memory than of the call's bytes.
+        const MAX_CONTAINERS: usize = 40_000;
+        if covey_model::JsonShape::of(json).containers > MAX_CONTAINERS {
+            return Err(Fault::new(
+                "RangeError",
+                format!("a call takes at most {MAX_CONTAINERS} arrays and objects"),
+            ));
+        }
         let unreadable =
             |error| Fault::new("TypeError", format!("the arguments cannot be passed on: {error}"));
         serde_json::from_slice(json).map(Self).map_err(unreadable)

@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use axum::Json;
+use axum::response::{IntoResponse, Response};
 use covey_jobs::{Job, Listing, Report, Role, Standing, Submission};
 use covey_model::Time;
 use covey_replication::Ranked;
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::params::Params;
@@ -14,7 +17,32 @@ use crate::error::ApiError;
 use crate::route::Call;
 use crate::v1::jobs::job_id;
 
-pub(super) async fn submit(mut call: Call) -> Answer {
+/// A job as `{spec, state}`.
+#[derive(Serialize)]
+pub(crate) struct Record {
+    spec: Part,
+    state: Part,
+}
+
+/// A user's JSON is passed on as text: as a tree it would take a hundred times the memory.
+#[derive(Serialize)]
+struct Part {
+    #[serde(flatten)]
+    fields: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct Overview {
+    #[serde(flatten)]
+    fields: Value,
+    jobs: Vec<Record>,
+}
+
+pub(super) async fn submit(mut call: Call) -> Result<Json<Record>, ApiError> {
     call.node.scripts.permit(&call.who)?;
     let params = Params::of(&mut call).await?;
     let text = |name| params.get(name).unwrap_or_default().to_owned();
@@ -50,26 +78,25 @@ pub(crate) fn list(text: &str) -> Result<Vec<String>, ApiError> {
     }
 }
 
-pub(super) async fn status(mut call: Call) -> Answer {
+pub(super) async fn status(mut call: Call) -> Result<Response, ApiError> {
     let (params, jobs) = (Params::of(&mut call).await?, call.node.jobs()?);
     if let Some(id) = params.get("id") {
-        return Ok(Json(record(jobs.report(&call.who, job_id(id)?, Duration::ZERO).await?)));
+        return Ok(Json(record(jobs.report(&call.who, job_id(id)?, Duration::ZERO).await?)).into_response());
     }
     let (summary, membership) = (jobs.summary(&call.who).await?, call.node.membership()?);
     let newest = jobs.list(&call.who, Listing { limit: 100, ..Listing::default() }).await?;
     let mut status = json!({
-        "inCluster": membership.roster().cluster.is_some(),
-        "isLeader": summary.leader.as_ref().is_some_and(|(id, _)| id == membership.id()),
-        "leaderName": summary.leader.map(|(_, name)| name).unwrap_or_default(),
-        "localSlots": summary.slots,
-        "localBusy": summary.busy,
-        "jobs": newest.into_iter().map(record).collect::<Value>(),
+    "inCluster": membership.roster().cluster.is_some(),
+    "isLeader": summary.leader.as_ref().is_some_and(|(id, _)| id == membership.id()),
+    "leaderName": summary.leader.map(|(_, name)| name).unwrap_or_default(),
+    "localSlots": summary.slots,
+    "localBusy": summary.busy,
     });
     summary.counts.into_iter().for_each(|(kind, count)| status[kind.as_str()] = count.into());
-    Ok(Json(status))
+    Ok(Json(Overview { fields: status, jobs: newest.into_iter().map(record).collect() }).into_response())
 }
 
-pub(super) async fn get(mut call: Call) -> Answer {
+pub(super) async fn get(mut call: Call) -> Result<Json<Record>, ApiError> {
     let id = job_id(Params::of(&mut call).await?.require("id")?)?;
     Ok(Json(record(call.node.jobs()?.report(&call.who, id, Duration::ZERO).await?)))
 }
@@ -96,15 +123,14 @@ pub(super) async fn explain(call: Call, id: &str) -> Answer {
     Ok(Json(json!({ "job": job.spec.name, "status": job.state.status, "node": node, "ranking": ranking })))
 }
 
-/// A job as `{spec, state}`.
-pub(crate) fn record(Report { job, progress, reason, script, output, log, .. }: Report) -> Value {
-    let (Job { spec, state }, parse) = (&job, |json: &str| serde_json::from_str::<Value>(json).ok());
+pub(crate) fn record(Report { job, progress, reason, script, output, log, .. }: Report) -> Record {
+    let Job { spec, state } = &job;
     let (dataset, partition) = match &spec.role {
         Role::MapReduce { dataset, partition, .. } => (dataset.as_str(), *partition),
         _ => ("", 0),
     };
     let needs = json!({ "features": spec.needs.features, "preferred": spec.needs.preferred, "minCores": spec.needs.cores });
-    let mut spec_shown = with_those_set(
+    let spec_shown = with_those_set(
         json!({
             "id": spec.id,
             "name": spec.name,
@@ -126,7 +152,7 @@ pub(crate) fn record(Report { job, progress, reason, script, output, log, .. }: 
             "partitionMax": partition,
         }),
     );
-    let mut state_shown = with_those_set(
+    let state_shown = with_those_set(
         json!({ "status": state.status, "attempts": state.attempts, "progress": progress }),
         json!({
             "node": job.node(),
@@ -139,14 +165,11 @@ pub(crate) fn record(Report { job, progress, reason, script, output, log, .. }: 
             "blocked": state.blocked,
         }),
     );
-    // A script's own zero or empty list is a value like any other.
-    if let Some(args) = spec.args.as_deref().and_then(parse) {
-        spec_shown["args"] = args;
+    let raw = |json: Option<String>| RawValue::from_string(json?).ok();
+    Record {
+        spec: Part { fields: spec_shown, args: raw(job.spec.args), output: None },
+        state: Part { fields: state_shown, args: None, output: raw(output) },
     }
-    if let Some(output) = output.as_deref().and_then(parse) {
-        state_shown["output"] = output;
-    }
-    json!({ "spec": spec_shown, "state": state_shown })
 }
 
 /// Adds the fields of `optional` that are not empty or zero.

@@ -8,8 +8,9 @@ use covey_model::{DrivePath, Principal, Space, Vpath};
 use covey_script::{Caller, ClusterLibrary};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::{events, jobs, meta, storage};
@@ -28,18 +29,18 @@ const MAX_LISTED: usize = 20_000;
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     script: Option<String>,
-    name: Option<String>,
+    name: Option<Scalar>,
     args: Option<Value>,
     inputs: Option<List>,
     features: Option<List>,
     preferred: Option<List>,
     nodes: Option<List>,
-    cores: Option<f64>,
-    priority: Option<f64>,
-    timeout: Option<f64>,
-    max_attempts: Option<f64>,
+    cores: Option<Scalar>,
+    priority: Option<Scalar>,
+    timeout: Option<Scalar>,
+    max_attempts: Option<Scalar>,
     dataset: Option<String>,
-    partition_max: Option<f64>,
+    partition_max: Option<Scalar>,
 }
 
 #[derive(Deserialize)]
@@ -57,6 +58,34 @@ fn items(list: Option<List>) -> Result<Vec<String>, ApiError> {
     }
 }
 
+/// Scripts give numbers as text, since their parameters are, and the other way round.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a string or a number")]
+enum Scalar {
+    Text(String),
+    Number(serde_json::Number),
+}
+
+impl Scalar {
+    fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Number(number) => number.to_string(),
+        }
+    }
+}
+
+fn number(given: Option<Scalar>) -> Result<Option<f64>, ApiError> {
+    let parse = |text: String| {
+        text.trim().parse().map_err(|_| ApiError::invalid(format!("{text:?} is not a number")))
+    };
+    given.map(Scalar::into_text).map(parse).transpose()
+}
+
+fn raw(value: &impl Serialize) -> Result<Box<RawValue>, ApiError> {
+    to_raw_value(value).map_err(ApiError::invalid)
+}
+
 struct Arguments<'a>(&'a str, std::vec::IntoIter<Value>);
 
 impl Arguments<'_> {
@@ -66,8 +95,19 @@ impl Arguments<'_> {
         })
     }
 
+    fn text(&mut self) -> Result<String, ApiError> {
+        self.take().map(Scalar::into_text)
+    }
+
+    fn copies(&mut self) -> Result<u8, ApiError> {
+        self.text()?
+            .trim()
+            .parse()
+            .map_err(|_| ApiError::invalid("the number of copies must be a small whole number"))
+    }
+
     fn path(&mut self) -> Result<DrivePath, ApiError> {
-        cluster_path(&self.take::<String>()?)
+        cluster_path(&self.text()?)
     }
 }
 
@@ -77,7 +117,7 @@ impl ClusterLibrary for Node {
         caller: &'a Caller,
         function: &'a str,
         args: Vec<Value>,
-    ) -> BoxFuture<'a, Result<Value, String>> {
+    ) -> BoxFuture<'a, Result<Box<RawValue>, String>> {
         self.answer(caller, function, Arguments(function, args.into_iter()))
             .map(|it| it.map_err(|error| error.message))
             .boxed()
@@ -90,9 +130,9 @@ impl Node {
         caller: &Caller,
         function: &str,
         mut args: Arguments<'_>,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Box<RawValue>, ApiError> {
         let (who, done) = (&caller.who(), |()| Value::Bool(true));
-        Ok(match function {
+        raw(&match function {
             "inCluster" => self.drive.has_cluster().into(),
             "self" => json!(self.membership()?.nodes().first()),
             "nodes" => json!(self.membership()?.nodes()),
@@ -102,41 +142,43 @@ impl Node {
             "setReplicas" => {
                 let at = Vpath::cluster(args.path()?);
                 self.drive.stat(who, &at).await?;
-                self.set_copies(who, &at.path, args.take()?).await.map(done)?
+                self.set_copies(who, &at.path, args.copies()?).await.map(done)?
             }
             "policy" => {
                 let top_level = args.path()?.names().next().unwrap_or_default().parse()?;
-                self.set_copies(who, &top_level, args.take()?).await.map(done)?
+                self.set_copies(who, &top_level, args.copies()?).await.map(done)?
             }
             "on" => {
                 let (types, script) =
-                    (items(args.take()?)?.join(",").parse()?, caller.resolve(&args.take::<String>()?)?);
+                    (items(args.take()?)?.join(",").parse()?, caller.resolve(&args.text()?)?);
                 self.events()?.add_hook(who, types, &script).await?.id.into()
             }
-            "off" => self.events()?.remove_hook(who, &args.take::<String>()?).await.map(done)?,
+            "off" => self.events()?.remove_hook(who, &args.text()?).await.map(done)?,
             "hooks" => self.events()?.hooks(who).into_iter().map(events::hook).collect(),
-            "emit" => self.events()?.emit(who, &args.take::<String>()?, args.take()?).await.map(done)?,
+            "emit" => self.events()?.emit(who, &args.text()?, args.take()?).await.map(done)?,
             "jobs.submit" | "jobs.mapreduce" => {
                 self.submit(caller, args.take()?, function == "jobs.mapreduce").await?
             }
-            "jobs.status" => jobs::record(
-                self.jobs()?.report(who, job_id(&args.take::<String>()?)?, Duration::ZERO).await?,
-            ),
+            "jobs.cancel" => self.jobs()?.cancel(who, job_id(&args.text()?)?).await.map(done)?,
+            "jobs.status" => {
+                return raw(&jobs::record(
+                    self.jobs()?.report(who, job_id(&args.text()?)?, Duration::ZERO).await?,
+                ));
+            }
             "jobs.list" => {
                 let listed =
                     self.jobs()?.list(who, Listing { limit: u32::MAX, ..Listing::default() }).await?;
-                listed.into_iter().map(jobs::record).collect()
+                return raw(&listed.into_iter().map(jobs::record).collect::<Vec<_>>());
             }
-            "jobs.cancel" => self.jobs()?.cancel(who, job_id(&args.take::<String>()?)?).await.map(done)?,
             "jobs.wait" => {
-                let id = job_id(&args.take::<String>()?)?;
+                let id = job_id(&args.text()?)?;
                 let seconds =
-                    Some(args.take::<Option<f64>>()?.unwrap_or(300.0)).filter(|it| *it > 0.0).unwrap_or(60.0);
+                    Some(number(args.take()?)?.unwrap_or(300.0)).filter(|it| *it > 0.0).unwrap_or(60.0);
                 let report = self.jobs()?.report(who, id, Duration::from_secs_f64(seconds.min(1e8))).await?;
                 if !report.job.state.status.has_ended() {
                     return Err(ApiError::invalid(format!("job {id} has not ended within {seconds} s")));
                 }
-                jobs::record(report)
+                return raw(&jobs::record(report));
             }
             _ => return Err(ApiError::invalid(format!("there is no function cluster.{function}"))),
         })
@@ -195,32 +237,32 @@ impl Node {
         if !who.may_administer() {
             return Err(ApiError::not_admin(who));
         }
-        Ok(match copies {
-            0 => self.drive.unset_policy(who, path).await?,
-            _ => drop(self.drive.set_policy(who, path, Some(copies), None, None).await?),
-        })
+        match copies {
+            0 => Ok(self.drive.unset_policy(who, path).await?),
+            _ => Ok(self.drive.set_policy(who, path, Some(copies), None, None).await.map(drop)?),
+        }
     }
 
     async fn submit(&self, caller: &Caller, spec: Spec, needs_dataset: bool) -> Result<Value, ApiError> {
-        let (dataset, number) = (spec.dataset.unwrap_or_default(), |given: Option<f64>| given.unwrap_or(0.0));
+        let dataset = spec.dataset.unwrap_or_default();
         if needs_dataset && dataset.trim().is_empty() {
             return Err(ApiError::invalid("a map/reduce needs a `dataset`, such as \"/photos/**\""));
         }
         let script =
             spec.script.ok_or_else(|| ApiError::invalid("a job needs a `script`, the path of its file"))?;
         let asked = Submission {
-            name: spec.name.unwrap_or_default(),
-            args: spec.args,
+            name: spec.name.map(Scalar::into_text).unwrap_or_default(),
+            args: spec.args.as_ref().map(raw).transpose()?,
             inputs: items(spec.inputs)?,
             features: items(spec.features)?,
             preferred: items(spec.preferred)?,
             nodes: items(spec.nodes)?,
-            cores: number(spec.cores) as usize,
-            priority: number(spec.priority) as i32,
-            timeout: number(spec.timeout).ceil() as u64,
-            attempts: number(spec.max_attempts) as u32,
+            cores: number(spec.cores)?.unwrap_or(0.0) as usize,
+            priority: number(spec.priority)?.unwrap_or(0.0) as i32,
+            timeout: number(spec.timeout)?.unwrap_or(0.0).ceil() as u64,
+            attempts: number(spec.max_attempts)?.unwrap_or(0.0) as u32,
             dataset,
-            partition: number(spec.partition_max) as u32,
+            partition: number(spec.partition_max)?.unwrap_or(0.0) as u32,
         };
         Ok(json!(self.jobs()?.submit(&caller.who(), caller.load(&script).await?, asked).await?))
     }

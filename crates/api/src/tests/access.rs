@@ -88,7 +88,7 @@ async fn a_session_runs_from_login_to_logout() {
 #[tokio::test]
 async fn without_clustering_only_the_user_drive_is_there() {
     let node = Node::standalone(Timing::default()).await;
-    for (line, _) in every_route().iter().filter(|(line, _)| line.contains("/system/")) {
+    for (line, _) in every_route().iter().filter(|(line, _)| line.contains("/system/cluster/")) {
         assert_eq!(node.admin(line).send().await.status, 404, "{line}");
     }
     assert_eq!(node.v1("GET /status").refusal().await, "404 cluster_disabled");

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::harness::{
-    AWAIT_FILE, Node, STEADY, example, output, pool, until, until_online, until_safe, write,
+    AWAIT_FILE, Account, Node, STEADY, example, output, pool, until, until_online, until_safe, write,
 };
 
 /// Ends when `/go` exists, and gives its node's name.
@@ -199,4 +199,24 @@ fn a_word_count_equals_the_shells_also_when_a_worker_or_the_leader_dies_midway()
             );
         }
     }
+}
+
+#[test]
+fn a_node_that_was_off_waits_for_a_new_account_and_revives_no_dropped_job() {
+    let [a, mut b] = pool(|node| node.args(STEADY).args(["--timing=job_retention=2s", "--timing=lease=2m"]));
+    a.leader();
+    let dropped = a.submit(&gated(), json!({ "nodes": ["b"] }));
+    b.job_once(dropped, has_begun);
+    b.kill();
+    a.cli(&["job", "cancel", &dropped.to_string()]).ok();
+    until("the job is dropped", || a.jobs("").is_empty());
+    // More than the log holds, so that b needs a snapshot.
+    a.launch("for (var n = 0; n < 1100; n++) cluster.emit('bulk', 'x'.repeat(65000)); sendResp('0');");
+
+    a.cli(&["group", "add", "makers", "--scripts"]).ok();
+    write(a.path("job.agi"), gated());
+    let id = Account::add(&a, "ann --group makers").cli(&a, "job submit job.agi --node b -d").ok();
+    b.start();
+    let id = b.job_once(id.trim().parse().unwrap(), has_begun).id;
+    assert_eq!(b.jobs("").iter().map(|job| job.id).collect::<Vec<_>>(), [id]);
 }

@@ -102,7 +102,7 @@ fn the_library_shows_copies_and_sets_how_many() {
     let seen = a.launch(
         "var rec = cluster.stat('cluster:/photos/a.jpg'), status = cluster.status(), thrown = [];
         var set = [cluster.policy('/photos/deep', 1), cluster.stat('photos/a.jpg').replicas,
-            cluster.setReplicas('cluster:/photos/a.jpg', 3), cluster.list('/photos')[0].replicas,
+            cluster.setReplicas('cluster:/photos/a.jpg', '3'), cluster.list('/photos')[0].replicas,
             cluster.setReplicas('/photos/a.jpg', 0), cluster.stat('/photos/a.jpg').replicas];
         [() => cluster.stat('/'), () => cluster.stat('/none'), () => cluster.setReplicas('/photos/a.jpg', 17),
          () => cluster.jobs.mapreduce({ script: 'user:/x' }), () => cluster.jobs.status('x'), () => cluster.off('x'),
@@ -144,6 +144,15 @@ fn bad_input_fails_one_job_or_is_refused_with_its_cause() {
     submit("var no = 'run';", &[]).fails(1, "run");
     assert_eq!(submit("\u{feff}function run(job) {\r\n return job.args; }", &["--args=[1]"]).ok(), "[1]\n");
     assert_eq!(submit("function run() { return 'é'.repeat(400000); }", &[]).ok().len(), 800_003);
+
+    let exact = "requirelib('cluster'); function run(job) {
+        cluster.emit('exact', job.args);
+        var deep = 1;
+        for (var level = 0; level < 101; level++) deep = [deep];
+        try { cluster.emit('deep', deep); } catch (error) { return job.args; }
+    }";
+    assert_eq!(submit(exact, &["--args=114.42396686789125"]).ok(), "114.42396686789125\n");
+    assert!(node.cli(&["events", "app.*"]).ok().contains("114.42396686789125"));
 
     let id = submit("function run() {}", &["--feature=Teleporter", "-d"]).ok();
     assert!(node.cli(&["job"]).ok().contains("queued: missing feature teleporter"));

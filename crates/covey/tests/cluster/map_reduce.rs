@@ -75,9 +75,13 @@ fn a_failed_map_or_a_cancel_ends_the_whole_family() {
     let careless = "function mapper(files, emit) { awaitFile('/go'); emit('all', filelib.readFile('cluster:' + files[0])); }";
     let under_way =
         a.submit(&[AWAIT_FILE, careless].concat(), json!({ "dataset": "/lone/*", "nodes": ["a"] }));
+    until("its map runs", || {
+        a.jobs(&format!("parent={under_way}")).iter().any(|map| map.status == JobStatus::Running)
+    });
     b.kill();
     a.put("/go", "");
-    assert!(a.ended(under_way).error.unwrap().contains("no sound copy of cluster:/lone/only.txt"));
+    let error = a.ended(under_way).error.unwrap();
+    assert!(error.contains("no sound copy of cluster:/lone/only.txt"), "{error}");
     until("b is gone", || !a.sees(&b));
     let error = a.ended(a.submit(EXTENSIONS, json!({ "dataset": "/**" }))).error.unwrap();
     assert!(error.contains("no copy of /lone/only.txt can be reached"), "{error}");

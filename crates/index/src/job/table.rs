@@ -1,5 +1,7 @@
 //! Storing and finding jobs.
 
+use std::collections::BTreeSet;
+
 use covey_model::{JobId, NodeId, Time};
 use rusqlite::{Params, params};
 
@@ -7,7 +9,7 @@ use super::{Job, Output, Status};
 use crate::codec::{decode, encode};
 use crate::row::{Kind, Row, State, Value, WriterId};
 use crate::view::{blob, collect};
-use crate::{IndexError, Txn, View};
+use crate::{IndexError, Positions, Txn, View};
 
 /// Jobs dropped in one change.
 const EXPIRY_BATCH: usize = 2000;
@@ -104,6 +106,18 @@ impl View<'_> {
         Ok(())
     }
 
+    /// The keys of the unended jobs whose record a node at `theirs` has had. If it has them no longer,
+    /// they ended long ago.
+    pub(crate) fn open_jobs_known_at(&self, theirs: &Positions) -> Result<BTreeSet<Vec<u8>>, IndexError> {
+        let ours = self.positions()?;
+        let open = collect(self.db(), "SELECT id, writer FROM jobs WHERE status < 3", [], |row| {
+            let writer = WriterId(row.get(1)?);
+            Ok(Some(row.get(0)?)
+                .filter(|_| ours.get(&writer).is_some_and(|it| theirs.get(&writer) >= Some(it))))
+        })?;
+        Ok(open.into_iter().collect())
+    }
+
     /// Reads a job of the queue.
     pub fn waiting_job(&self, waiting: Waiting) -> Result<Option<Job>, IndexError> {
         Ok(self.jobs_where("rowid = ?1", [waiting.row])?.pop())
@@ -151,6 +165,14 @@ impl Txn<'_> {
             self.drop_texts(old)?;
         }
         Ok(dropped == EXPIRY_BATCH)
+    }
+
+    pub(crate) fn forget_jobs(&mut self, keys: &BTreeSet<Vec<u8>>) -> Result<(), IndexError> {
+        for key in keys {
+            self.head.job_changes +=
+                self.db().prepare_cached("DELETE FROM jobs WHERE id = ?1")?.execute([key])? as u64;
+        }
+        Ok(())
     }
 
     /// A job that this release cannot read is passed on by the log, and left to the nodes that can.

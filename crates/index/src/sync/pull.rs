@@ -7,7 +7,7 @@ use covey_membership::Liveness;
 use covey_model::NodeId;
 
 use super::{Freshness, Shared, SyncError, wire};
-use crate::{IndexError, SnapshotCursor, View};
+use crate::{IndexError, Kind, SnapshotCursor, View};
 
 /// Conflicts resolved in one change.
 const RESOLVE_BATCH: u32 = 100;
@@ -121,11 +121,17 @@ pub(super) async fn pull(shared: &Arc<Shared>, peer: &NodeId) -> Result<bool, Sy
 async fn merge_snapshot(shared: &Arc<Shared>, peer: &NodeId) -> Result<(), SyncError> {
     tracing::info!(%peer, "merging a snapshot of the index");
     let positions = wire::positions(shared, peer).await?;
+    // Else a node that was away for long would run jobs again that the others have finished and dropped.
+    let theirs = positions.clone();
+    let mut expired = shared.index.read(move |view| view.open_jobs_known_at(&theirs)).await?;
     let mut cursor = Some(SnapshotCursor::Start);
     while let Some(at) = cursor {
         let page = wire::snapshot(shared, peer, &at).await?;
         cursor = page.next;
+        for job in page.rows.iter().filter(|row| row.kind == Kind::JOB) {
+            expired.remove(&job.key);
+        }
         wire::merge(shared, move |txn| Ok(txn.merge_rows(page.rows)?)).await?;
     }
-    wire::merge(shared, move |txn| Ok(txn.reach(&positions)?)).await
+    wire::merge(shared, move |txn| Ok(txn.forget_jobs(&expired).and_then(|()| txn.reach(&positions))?)).await
 }

@@ -86,7 +86,7 @@ impl Files {
             }
             reads.insert(self.handles, (download, left));
         }
-        Ok((json!([self.handles, left]), piece))
+        Ok((json!([self.handles, left]).to_string(), piece))
     }
 
     /// Takes the piece at `offset` of a file of `size` bytes, and publishes the file with its last piece.

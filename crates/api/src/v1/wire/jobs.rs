@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// `POST /jobs` answers with the [`Job`]. Zero and empty mean the default.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SubmitJob {
     /// The script's path on a drive or, with `source`, only its name.
@@ -18,7 +18,7 @@ pub struct SubmitJob {
     /// A name for people; by default the script's.
     pub name: String,
     /// What the script gets as `job.args`.
-    pub args: Option<Value>,
+    pub args: Option<Box<RawValue>>,
     /// The files and folders that it reads. Nodes that hold them are preferred.
     pub inputs: Vec<String>,
     /// Features that its node must have.

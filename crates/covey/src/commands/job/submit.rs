@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use covey_api::wire;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::client::{Call, Client};
 use crate::commands::run::{is_on_a_drive, read_script};
@@ -17,8 +17,8 @@ pub(super) struct Submit {
     /// A file on this machine, or one on a drive as cluster:/PATH or user:/PATH
     script: String,
     /// What the script gets as job.args
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
-    args: Option<Value>,
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| RawValue::from_string(text.to_owned()))]
+    args: Option<Box<RawValue>>,
     /// A name for people [default: the script's]
     #[arg(long)]
     name: Option<String>,

@@ -68,16 +68,16 @@ fn an_endpoint_needs_no_login_and_outlasts_a_restart_without_a_cluster() {
 fn a_local_script_takes_along_the_scripts_that_it_names() {
     let node = Node::new("a").started();
     write(
-        &node.path("s/main.agi"),
+        node.path("s/main.agi"),
         "includes('./a.js'); console.log('note', {n: 1}); sendResp(b + getPara('who'))",
     );
-    write(&node.path("s/a.js"), "includes(\"lib/b.js\")");
-    write(&node.path("s/lib/b.js"), "var b = 'hello '");
+    write(node.path("s/a.js"), "includes(\"lib/b.js\")");
+    write(node.path("s/lib/b.js"), "var b = 'hello '");
     let outcome = node.cli(&["run", "s/main.agi", "who=a=b"]);
     assert_eq!(outcome.ok(), "hello a=b\n");
     assert!(outcome.stderr.contains(r#"note {"n":1}"#), "{}", outcome.stderr);
 
-    write(&node.path("broken.agi"), "var a;\nvar = 1");
+    write(node.path("broken.agi"), "var a;\nvar = 1");
     node.cli(&["run", "broken.agi"]).fails(1, "broken.agi:2");
     node.cli(&["run", "missing.agi"]).fails(3, "missing.agi");
     node.cli(&["run", "cluster:/missing.agi"]).fails(3, "does not exist");
