@@ -5,6 +5,9 @@
 /** `cluster:/a`, `/a`, `user:/a`, or a path relative to the script's folder. */
 type Path = string;
 
+// biome-ignore lint/suspicious/noExplicitAny: only the script knows the shape of its own data
+type Json = any;
+
 declare const USERNAME: string, EXECUTION_ID: string, __FILE__: string, REQ_METHOD: string;
 declare const BUILD_VERSION: string, INTERNAL_VERSION: string;
 /** Set in a script that `execd` started. */
@@ -47,8 +50,15 @@ declare function readDBItem(table: string, key: string): string | false;
 declare function listDBTable(table: string): Record<string, string> | false;
 
 type Sort =
-  | "default" | "reverse" | "smart" | "smallToLarge" | "largeToSmall"
-  | "mostRecent" | "leastRecent" | "fileTypeAsce" | "fileTypeDesc";
+  | "default"
+  | "reverse"
+  | "smart"
+  | "smallToLarge"
+  | "largeToSmall"
+  | "mostRecent"
+  | "leastRecent"
+  | "fileTypeAsce"
+  | "fileTypeDesc";
 
 interface DirEntry {
   Filename: string;
@@ -112,7 +122,13 @@ declare const ffmpeg: {
   convert(from: Path, to: Path, amount?: number): boolean;
   audioConvert(from: Path, to: Path, hertz?: number, progress?: Path): boolean;
   imageConvert(from: Path, to: Path, scale?: number, rate?: number, progress?: Path): boolean;
-  videoConvert(from: Path, to: Path, resolution?: `${number}p` | "4k" | "8k" | "", rate?: number, progress?: Path): boolean;
+  videoConvert(
+    from: Path,
+    to: Path,
+    resolution?: `${number}p` | "4k" | "8k" | "",
+    rate?: number,
+    progress?: Path,
+  ): boolean;
   convertWithProgress(from: Path, to: Path, progress: Path): boolean;
   cancel(progress: Path): boolean;
 };
@@ -149,7 +165,7 @@ interface ClusterEvent {
   path?: string;
   fileId?: string;
   user?: string;
-  data?: any;
+  data?: Json;
 }
 
 interface Hook {
@@ -188,7 +204,7 @@ interface JobRecord {
     attempts: number;
     progress: number;
     node?: string;
-    output?: any;
+    output?: Json;
     log?: string[];
     error?: string;
     /** Why it is still queued. */
@@ -203,7 +219,7 @@ declare const cluster: {
   inCluster(): boolean;
   self(): ClusterNode;
   nodes(): ClusterNode[];
-  status(): Record<"cluster" | "identityOrigin" | "metadata" | "volumes" | "storage" | "replication", any>;
+  status(): Record<"cluster" | "identityOrigin" | "metadata" | "volumes" | "storage" | "replication", Json>;
   stat(path: Path): ClusterFile;
   list(path: Path): ClusterFile[];
   setReplicas(path: Path, copies: number): true;
@@ -228,7 +244,7 @@ interface Job {
   id: string;
   name: string;
   kind: "run" | "map" | "reduce";
-  args: any;
+  args: Json;
   inputs: string[];
   node: string;
   owner: string;
@@ -245,4 +261,4 @@ declare const JOB: Job;
 type Mapper = (files: string[], emit: (key: string, value?: unknown) => void) => unknown;
 
 /** Also the type of a `combiner`, whose result takes the place of the values that it was given. */
-type Reducer = (key: string, values: any[]) => unknown;
+type Reducer = (key: string, values: Json[]) => unknown;

@@ -16,17 +16,19 @@ use covey_model::Timing;
 use covey_neighbourhood::Neighbourhood;
 use covey_replication::Replication;
 use covey_script::Scripts;
+use covey_thumbnails::Thumbnails;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, header};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::ApiError;
 use crate::route::{Access, Call, Route};
 use crate::wire::ErrorCode;
-use crate::{launchers, system, tokens, v1, wire};
+use crate::{launchers, system, tokens, v1, visitors, wire};
 
 /// Changes that may be under way at once.
 const MAX_CHANGES: usize = 1024;
@@ -34,16 +36,31 @@ const MAX_CHANGES: usize = 1024;
 const LOGIN: &str = "/system/auth/login";
 const LOGOUT: &str = "/system/auth/logout";
 const CHECK_LOGIN: &str = "/system/auth/checkLogin";
+const STORAGE_INFO: &str = "/system/file_system/getStorageInfo";
+
+/// The routes of ArozOS that are outside `/system/cluster/`.
+pub(crate) fn unprefixed() -> Vec<Route> {
+    let mut routes = launchers::routes();
+    routes.push(Route::new(None, STORAGE_INFO, Access::User, false, system::storage::info));
+    routes
+}
 
 /// Every route that [`Api`] serves: its method, unless it takes any, and its path.
 pub fn routes() -> Vec<(Option<Method>, String)> {
     let tables =
-        [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes()), ("", launchers::routes())]
-            .into_iter();
+        [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes()), ("", unprefixed())].into_iter();
     let listed = tables.flat_map(|(prefix, routes)| {
         routes.into_iter().map(move |route| (route.method, format!("{prefix}{}", route.path)))
     });
-    let open = [LOGIN, LOGOUT, CHECK_LOGIN, &format!("{}{{id}}", launchers::REMOTE)].map(str::to_owned);
+    let open = [
+        LOGIN,
+        LOGOUT,
+        CHECK_LOGIN,
+        visitors::DOWNLOAD,
+        visitors::THUMBNAIL,
+        &format!("{}{{id}}", launchers::REMOTE),
+    ]
+    .map(str::to_owned);
     listed.chain(open.map(|path| (None, path))).collect()
 }
 
@@ -55,6 +72,8 @@ pub struct Services {
     pub drive: Drive,
     /// Runs scripts.
     pub scripts: Scripts,
+    /// Makes small pictures.
+    pub thumbnails: Thumbnails,
     /// None with `--disable-cluster`.
     pub membership: Option<Membership>,
     /// None with `--disable-cluster`.
@@ -77,7 +96,10 @@ pub(crate) struct Node {
     pub(crate) identity: Identity,
     pub(crate) drive: Drive,
     pub(crate) scripts: Scripts,
+    pub(crate) thumbnails: Thumbnails,
     pub(crate) uploads: ResumableUploads,
+    /// Turns to send a zip.
+    pub(crate) archives: Arc<Semaphore>,
     pub(crate) timing: Timing,
     membership: Option<Membership>,
     replication: Option<Replication>,
@@ -88,7 +110,7 @@ pub(crate) struct Node {
     pub(crate) untrusted_proxy: Mutex<Option<(IpAddr, Instant)>>,
     v1: Vec<Route>,
     system: Vec<Route>,
-    launchers: Vec<Route>,
+    unprefixed: Vec<Route>,
     changes: TaskTracker,
     feeds: TaskTracker,
     stopping: CancellationToken,
@@ -130,6 +152,7 @@ impl Api {
             identity,
             drive,
             scripts,
+            thumbnails,
             membership,
             replication,
             jobs,
@@ -143,6 +166,8 @@ impl Api {
             identity,
             drive,
             scripts,
+            thumbnails,
+            archives: Arc::new(Semaphore::new(v1::archive::MAX_AT_ONCE)),
             timing,
             membership,
             replication,
@@ -152,7 +177,7 @@ impl Api {
             untrusted_proxy: Mutex::default(),
             v1: v1::routes(),
             system: system::routes(),
-            launchers: launchers::routes(),
+            unprefixed: unprefixed(),
             changes: TaskTracker::new(),
             feeds: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -178,7 +203,12 @@ impl Api {
         B::Error: Into<BoxError>,
     {
         let (head, body) = request.map(Body::new).into_parts();
-        let mut response = if launchers::serves(head.uri.path()) || head.uri.path().starts_with("/system/") {
+        let is_from_page =
+            head.headers.contains_key("x-requested-with") || head.headers.contains_key(header::COOKIE);
+        let is_from_page = is_from_page && !head.headers.contains_key(header::AUTHORIZATION);
+        let mut response = if [visitors::DOWNLOAD, visitors::THUMBNAIL].contains(&head.uri.path()) {
+            visitors::answer(&self.0, head).await.unwrap_or_else(v1::refusal)
+        } else if launchers::serves(head.uri.path()) || head.uri.path().starts_with("/system/") {
             let target = head.uri.clone();
             self.system(head, body, caller).await.unwrap_or_else(|error| system::refusal(error, &target))
         } else {
@@ -189,6 +219,10 @@ impl Api {
         headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("private, no-store"));
+        if is_from_page {
+            // A session that has ended leads to the login page, and not to the browser's own password box.
+            headers.remove(header::WWW_AUTHENTICATE);
+        }
         response
     }
 
@@ -213,7 +247,9 @@ impl Api {
                 let (endpoint, request) = launchers::admit_remote(&self.0, &head, body).await?;
                 self.run_to_the_end(launchers::remote(self.0.scripts.clone(), endpoint, request)).await
             }
-            path if launchers::serves(path) => self.dispatch(Table::Launchers, head, body, caller).await,
+            path if path == STORAGE_INFO || launchers::serves(path) => {
+                self.dispatch(Table::Unprefixed, head, body, caller).await
+            }
             _ if self.0.membership.is_none() && self.0.neighbourhood.is_none() => {
                 Err(ApiError::cluster_disabled())
             }
@@ -265,7 +301,7 @@ impl Api {
 enum Table {
     V1,
     System,
-    Launchers,
+    Unprefixed,
 }
 
 impl Table {
@@ -273,7 +309,7 @@ impl Table {
         let (prefix, routes) = match self {
             Self::V1 => (wire::PREFIX, &node.v1),
             Self::System => (system::PREFIX, &node.system),
-            Self::Launchers => ("", &node.launchers),
+            Self::Unprefixed => ("", &node.unprefixed),
         };
         let path = head.uri.path().strip_prefix(prefix).unwrap_or_default();
         let mut allowed = Vec::new();
@@ -300,7 +336,7 @@ impl Table {
             _ if changes => Intent::change_by(method),
             Self::V1 => Intent::Read,
             // No other site has any business with these, even where they only read.
-            Self::System | Self::Launchers => Intent::Change,
+            Self::System | Self::Unprefixed => Intent::Change,
         }
     }
 }

@@ -14,6 +14,7 @@ mod system;
 mod tests;
 mod tokens;
 mod v1;
+mod visitors;
 
 pub use api::{Api, Services, routes};
 pub use v1::wire;

@@ -11,7 +11,7 @@ mod meta;
 mod neighbours;
 pub(crate) mod params;
 mod replication;
-mod storage;
+pub(crate) mod storage;
 
 use axum::Json;
 use axum::response::{IntoResponse, Redirect, Response};

@@ -23,6 +23,7 @@ use covey_membership::{Membership, Settings, UrlSetting};
 use covey_model::Timing;
 use covey_replication::Replication;
 use covey_script::{DEFAULT_MEMORY_BYTES, ScriptConfig, Scripts};
+use covey_thumbnails::Thumbnails;
 use http::{HeaderMap, header};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -104,6 +105,7 @@ impl Node {
         let config = covey_jobs::Config { data, slots: None, map_limit: 0 };
         let jobs = Jobs::new(config, drive.clone(), identity.clone(), scripts.clone());
         let api = Api::new(Services {
+            thumbnails: Thumbnails::new(folder.path(), drive.clone(), identity.clone(), scripts.clone()),
             scripts,
             jobs,
             events,

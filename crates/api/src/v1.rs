@@ -1,17 +1,20 @@
 //! The routes under `/api/v1/`: real status codes, JSON in and out.
 
 mod accounts;
+pub(crate) mod archive;
+pub(crate) mod browsing;
 mod cluster;
-mod content;
+pub(crate) mod content;
 mod doctor;
 mod events;
-mod files;
+pub(crate) mod files;
 mod history;
 pub(crate) mod jobs;
 mod neighbours;
 mod permissions;
 mod safety;
 mod scripts;
+mod shares;
 mod storage;
 mod uploads;
 pub mod wire;
@@ -57,6 +60,8 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::DELETE, "/groups/{id}", NodeAdmin, accounts::remove_group),
         route(Method::GET, "/me", User, accounts::me),
         route(Method::PUT, "/me/password", User, accounts::change_password),
+        route(Method::GET, "/me/language", User, accounts::language),
+        route(Method::PUT, "/me/language", User, accounts::set_language),
         route(Method::GET, "/me/app-passwords", User, accounts::app_passwords),
         route(Method::POST, "/me/app-passwords", User, accounts::add_app_password),
         route(Method::DELETE, "/me/app-passwords/{id}", User, accounts::revoke_app_password),
@@ -83,6 +88,10 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::GET, "/files/list", User, files::list),
         route(Method::GET, "/files/walk", User, files::walk),
         route(Method::GET, "/files/glob", User, files::glob),
+        route(Method::GET, "/files/names", User, browsing::names),
+        route(Method::GET, "/files/search", User, browsing::search),
+        route(Method::GET, "/files/thumbnail", User, browsing::thumbnail),
+        route(Method::GET, "/files/zip", User, archive::download),
         route(Method::POST, "/files/mkdir", User, files::make_folder),
         route(Method::POST, "/files/move", User, files::rename),
         route(Method::POST, "/files/copy", User, files::copy),
@@ -93,6 +102,10 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::DELETE, "/trash", User, history::empty),
         route(Method::GET, "/trash/retention", User, history::retention),
         route(Method::PUT, "/trash/retention", User, history::set_retention),
+        route(Method::GET, "/trash/size", User, history::measure),
+        route(Method::GET, "/shares", User, shares::list),
+        route(Method::POST, "/shares", User, shares::add),
+        route(Method::DELETE, "/shares/{id}", User, shares::revoke),
         route(Method::GET, "/versions", User, history::versions),
         route(Method::POST, "/restore", User, history::restore),
         route(Method::GET, "/conflicts", User, history::conflicts),

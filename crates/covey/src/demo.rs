@@ -134,10 +134,11 @@ impl Demo {
     fn advice(&self, nodes: &[Node]) -> String {
         let [attic, kitchen, _] = nodes else { return String::new() };
         let covey = program();
-        let list =
-            nodes.iter().map(|Node { started, .. }| format!("  {:<8} {}\n", started.name, started.webdav));
+        let list = nodes.iter().map(|Node { started, .. }| {
+            format!("  {:<8} {}   {}\n", started.name, started.page, started.webdav)
+        });
         format!(
-            "Three nodes share one drive. Mount any of them as admin, with the password {password}\n\n{list}\n\
+            "Three nodes share one drive. Open or mount any of them as admin, with the password {password}\n\n{list}\n\
              Try this in another terminal:\n\n  \
              export COVEY_DATA={data}\n  \
              {covey} status\n  \

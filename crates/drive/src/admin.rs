@@ -136,10 +136,15 @@ impl Namespace {
     ) -> Result<(), DriveError> {
         let _turn = self.begin_change().await?;
         self.index.write(change).await?;
-        let (peers, change) = (self.peers()?, self.index.committed().own);
+        self.tell_peers().await;
+        Ok(())
+    }
+
+    /// Waits briefly until the peers have this node's changes.
+    pub(crate) async fn tell_peers(&self) {
+        let (Some(peers), change) = (&self.peers, self.index.committed().own) else { return };
         let roster = peers.membership.roster();
         let deliveries = roster.peers().map(|peer| peers.sync.delivered(&peer.id, change));
         _ = tokio::time::timeout(self.timing.connect_timeout, join_all(deliveries)).await;
-        Ok(())
     }
 }

@@ -84,6 +84,16 @@ pub enum DriveError {
     NoPermission(Vpath),
     #[error("there are already {0} permissions; unset some, or use groups")]
     TooManyPermissions(usize),
+    #[error("there is no such link; it has expired or was revoked, or what it led to is gone")]
+    NoShare,
+    #[error("a link can last from 1 second to 366 days")]
+    ShareLifetime,
+    #[error("a whole drive cannot be shared; choose a folder in it")]
+    SharedRoot,
+    #[error("an app password cannot make links; log in with your own password")]
+    DelegatedShare,
+    #[error("you already have {0} links; revoke some")]
+    TooManyShares(usize),
     #[error(transparent)]
     Path(#[from] PathError),
     #[error(
@@ -194,7 +204,9 @@ impl DriveError {
             E::ReadOnly(_) | E::Guarded(_) | E::HasPermissions(_) | E::Passage(_) | E::Lapsed => {
                 ErrorKind::Forbidden
             }
-            E::NoPermission(_) => ErrorKind::NotFound,
+            E::NoPermission(_) | E::NoShare => ErrorKind::NotFound,
+            E::DelegatedShare => ErrorKind::Forbidden,
+            E::ShareLifetime | E::SharedRoot | E::TooManyShares(_) => ErrorKind::Invalid,
             E::TooManyPermissions(_) => ErrorKind::Invalid,
             E::Rule(RuleError::NoSuchNode(_)) => ErrorKind::NotFound,
             E::Rule(_) | E::NotMissing(_) => ErrorKind::Invalid,

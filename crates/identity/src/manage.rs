@@ -1,6 +1,6 @@
 //! Changing users, groups and passwords. Any member takes a change, and hands it to the others.
 
-use covey_model::{Principal, Time};
+use covey_model::{Language, Principal, Time};
 
 use crate::credentials::MAX_PASSWORD_BYTES;
 use crate::directory::{Account, AppSecret, Directory, Stored, group_key, scripts_key, user_key};
@@ -176,6 +176,25 @@ impl Identity {
             Ok(())
         };
         self.change_own(&Principal { delegated: who.delegated, ..proven.clone() }, change).await
+    }
+
+    /// The language that a user has chosen for the pages.
+    pub fn language(&self, who: &Principal) -> Option<Language> {
+        let stored = &self.0.store.current().stored;
+        if who.local { &stored.local } else { &stored.shared }.get(&user_key(&who.id, "/language"))
+    }
+
+    /// Chooses one's own language, or with none leaves that to the browser.
+    pub async fn set_language(
+        &self,
+        who: &Principal,
+        language: Option<Language>,
+    ) -> Result<(), AccountError> {
+        let choose = |_: &Account, own: &mut Stored, now| {
+            own.records(who.local).set(user_key(&who.id, "/language"), language, now);
+            Ok(())
+        };
+        self.change_own(who, choose).await
     }
 
     /// Makes a group, with or without the right to run scripts.

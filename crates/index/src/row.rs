@@ -46,6 +46,8 @@ impl Kind {
     pub const DEPARTED: Self = Self(6);
     /// What someone may do in a folder.
     pub const PERMISSION: Self = Self(7);
+    /// A share link.
+    pub const SHARE: Self = Self(8);
     /// What happened in a change. It lives in the log alone.
     pub const EVENTS: Self = Self(0x8000);
     /// Part of a job's script or output.

@@ -199,17 +199,22 @@ impl View<'_> {
 }
 
 impl Txn<'_> {
-    /// Brings the files and their history into another cluster. Policies and settings stay behind, so that
+    /// Brings the files and their history into another cluster. Policies, settings and links stay behind, so that
     /// they cannot override that cluster's, and so does the log that holds them. Of the permissions, those
     /// come along that keep everyone out of a folder.
     pub fn carry_into(&mut self, cluster: ClusterId) -> Result<(), IndexError> {
         let is_shut = |rules: &BTreeMap<_, _>| rules.get(&Subject::Everyone) == Some(&Level::None);
         let shut = self.permissions()?.0.into_iter().filter(|(folder, it)| !folder.is_root() && is_shut(it));
-        let sql = "DELETE FROM rows WHERE kind IN (?1, ?2, ?3) RETURNING kind, key, state";
+        let sql = "DELETE FROM rows WHERE kind IN (?1, ?2, ?3, ?4) RETURNING kind, key, state";
         let read = |row: &rusqlite::Row<'_>| {
             Ok(Some(Row { kind: Kind(row.get(0)?), key: row.get(1)?, state: decode(blob(row, 2)?)? }))
         };
-        for row in collect(self.db(), sql, [Kind::POLICY.0, Kind::SETTING.0, Kind::PERMISSION.0], read)? {
+        for row in collect(
+            self.db(),
+            sql,
+            [Kind::POLICY.0, Kind::SETTING.0, Kind::PERMISSION.0, Kind::SHARE.0],
+            read,
+        )? {
             self.head.digest.toggle(row.kind, &row.key, &crate::codec::pack(&row.state));
         }
         // Jobs belong to accounts, and those stay behind too.

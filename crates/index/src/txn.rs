@@ -11,7 +11,7 @@ use crate::codec::{decode, encode, pack};
 use crate::history::UNDATED;
 use crate::row::{Causal, Kind, Row, Stamp, State, Value};
 use crate::store::Author;
-use crate::view::{blob, collect};
+use crate::view::collect;
 use crate::{Head, IndexError, Past, Slot, View, copies};
 
 /// One atomic change to the index. What it writes is logged as one change and sent to the peers.
@@ -113,11 +113,6 @@ impl Txn<'_> {
             _ if row.kind.is_fleeting() => Ok(()),
             (_, theirs) => self.merge_other(row.kind, &row.key, theirs),
         }
-    }
-
-    pub(crate) fn stored(&self, kind: Kind, key: &[u8]) -> Result<Option<State>, IndexError> {
-        let sql = "SELECT state FROM rows WHERE kind = ?1 AND key = ?2";
-        Ok(collect(self.db(), sql, params![kind.0, key], |row| decode(blob(row, 0)?).map(Some))?.pop())
     }
 
     fn merge_other(&mut self, kind: Kind, key: &[u8], mut state: State) -> Result<(), IndexError> {

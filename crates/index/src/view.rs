@@ -5,7 +5,7 @@ use rusqlite::{Connection, Params, params};
 use serde::de::DeserializeOwned;
 
 use crate::codec::decode;
-use crate::row::{Causal, Stamp, State};
+use crate::row::{Causal, Kind, Stamp, State};
 use crate::{IndexError, Shown, Slot};
 
 macro_rules! select_slots {
@@ -108,6 +108,11 @@ impl<'a> View<'a> {
              ORDER BY parent, name LIMIT +?3"
         );
         collect(self.0, sql, params![after.split().0, after.name(), limit], shown)
+    }
+
+    pub(crate) fn stored(&self, kind: Kind, key: &[u8]) -> Result<Option<State>, IndexError> {
+        let sql = "SELECT state FROM rows WHERE kind = ?1 AND key = ?2";
+        Ok(collect(self.db(), sql, params![kind.0, key], |row| decode(blob(row, 0)?).map(Some))?.pop())
     }
 
     pub(crate) fn contested(&self, limit: u32) -> Result<Vec<Slot>, IndexError> {

@@ -131,3 +131,9 @@ fn volume(volume: &VolumeInfo) -> Value {
         "missing": volume.missing,
     })
 }
+
+/// Where a file's copies are, as `/api/v1/files/stat` says it.
+pub(crate) async fn info(mut call: Call) -> Result<Json<crate::wire::Stat>, ApiError> {
+    let at = Params::of(&mut call).await?.require("path")?.parse()?;
+    crate::v1::files::stat_of(call, at).await
+}

@@ -3,12 +3,12 @@
 use futures_util::stream;
 
 use super::*;
-use crate::{launchers, system, v1, wire};
+use crate::{system, v1, wire};
 
 /// Every route of the tables, with whether it changes something.
 fn every_route() -> Vec<(String, bool)> {
     let tables =
-        [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes()), ("", launchers::routes())];
+        [(wire::PREFIX, v1::routes()), (system::PREFIX, system::routes()), ("", crate::api::unprefixed())];
     let routes = tables.into_iter().flat_map(|(prefix, routes)| {
         routes.into_iter().map(move |route| {
             let (method, path) = (route.method.unwrap_or_default(), route.path.replace("{id}", "x"));

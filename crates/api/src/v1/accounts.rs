@@ -64,6 +64,16 @@ pub(super) async fn change_password(mut call: Call) -> Result<NoContent, ApiErro
     Ok(NoContent)
 }
 
+pub(super) async fn language(call: Call) -> Result<Json<wire::ChosenLanguage>, ApiError> {
+    Ok(Json(wire::ChosenLanguage { language: call.node.identity.language(&call.who) }))
+}
+
+pub(super) async fn set_language(mut call: Call) -> Result<NoContent, ApiError> {
+    let wire::ChosenLanguage { language } = call.json().await?;
+    call.node.identity.set_language(&call.who, language).await?;
+    Ok(NoContent)
+}
+
 pub(super) async fn app_passwords(call: Call) -> Result<Json<Vec<wire::AppPassword>>, ApiError> {
     let listed = call.node.identity.app_passwords(&call.who).into_iter();
     Ok(Json(listed.map(|it| wire::AppPassword { id: it.id, name: it.name, created: it.created }).collect()))

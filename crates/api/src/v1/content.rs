@@ -5,11 +5,13 @@ use std::ops::Range;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use covey_drive::{Condition, Entry};
-use covey_model::{Digest, Vpath};
+use covey_model::{Digest, Principal, Vpath};
+use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, header};
 
 use super::files::condition;
 use super::wire::{self, ErrorCode};
+use crate::api::Node;
 use crate::error::ApiError;
 use crate::route::Call;
 
@@ -20,19 +22,29 @@ pub(super) async fn download(call: Call) -> Result<Response, ApiError> {
         Some(id) => call.node.drive.version(&call.who, &at, &id).await?.entry,
         None => call.node.drive.stat(&call.who, &at).await?,
     };
+    send_file(&call.node, &call.who, &at, entry, &call.head).await
+}
+
+pub(crate) async fn send_file(
+    node: &Node,
+    who: &Principal,
+    at: &Vpath,
+    entry: Entry,
+    head: &Parts,
+) -> Result<Response, ApiError> {
     let Some(sha256) = entry.sha256() else {
         return Err(ApiError::new(ErrorCode::WrongType, format!("{at} is a folder; list it instead")));
     };
     let (etag, size, about) = (entry.etag(), entry.size(), about(&entry, sha256));
 
-    let Condition { if_match, if_none_match } = condition(&call.head.headers);
+    let Condition { if_match, if_none_match } = condition(&head.headers);
     if !(Condition { if_match, if_none_match: None }).holds(Some(&etag)) {
         return Err(ApiError::new(ErrorCode::Precondition, format!("{at} has changed; look it up again")));
     } else if !(Condition { if_match: None, if_none_match }).holds(Some(&etag)) {
         return Ok((StatusCode::NOT_MODIFIED, about).into_response());
     }
 
-    let part = wanted_part(&call.head.headers, &etag, size);
+    let part = wanted_part(&head.headers, &etag, size);
     if part.as_ref().is_some_and(Range::is_empty) {
         let refusal =
             ApiError::new(ErrorCode::BadRange, format!("the range is outside the {size} bytes of {at}"));
@@ -43,9 +55,9 @@ pub(super) async fn download(call: Call) -> Result<Response, ApiError> {
         (header::CONTENT_LENGTH, (span.end - span.start).to_string()),
         (header::CONTENT_TYPE, mime_guess::from_path(at.path.name()).first_or_octet_stream().to_string()),
     ];
-    let body = match call.head.method {
+    let body = match head.method {
         Method::HEAD => Body::empty(),
-        _ => Body::from_stream(call.node.drive.read(&call.who, at.space, &entry, span).await?),
+        _ => Body::from_stream(node.drive.read(who, at.space, &entry, span).await?),
     };
     let status = if part.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
     let range =

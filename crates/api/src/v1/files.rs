@@ -11,7 +11,11 @@ use crate::error::ApiError;
 use crate::route::Call;
 
 pub(super) async fn stat(call: Call) -> Result<Json<wire::Stat>, ApiError> {
-    let at: Vpath = call.query::<wire::PathQuery>()?.path.parse()?;
+    let at = call.query::<wire::PathQuery>()?.path.parse()?;
+    stat_of(call, at).await
+}
+
+pub(crate) async fn stat_of(call: Call, at: Vpath) -> Result<Json<wire::Stat>, ApiError> {
     let drive = &call.node.drive;
     let entry = drive.stat(&call.who, &at).await?;
     let copies = drive.copies(&call.who, at.space, std::slice::from_ref(&entry)).await?;

@@ -62,6 +62,12 @@ pub(super) async fn empty(call: Call) -> Result<Json<wire::Emptied>, ApiError> {
     Ok(Json(wire::Emptied { files, bytes }))
 }
 
+pub(super) async fn measure(call: Call) -> Result<Json<wire::Emptied>, ApiError> {
+    let at = call.query::<wire::PathQuery>()?.path.parse()?;
+    let Emptied { files, bytes } = call.node.drive.measure_trash(&call.who, &at).await?;
+    Ok(Json(wire::Emptied { files, bytes }))
+}
+
 pub(super) async fn retention(call: Call) -> Result<Json<wire::Retention>, ApiError> {
     Ok(Json(wire::Retention { seconds: call.node.drive.retention().as_secs() }))
 }

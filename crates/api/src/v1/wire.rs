@@ -8,6 +8,7 @@ mod accounts;
 mod history;
 mod jobs;
 mod network;
+mod pages;
 mod safety;
 mod scripts;
 
@@ -18,6 +19,7 @@ pub use self::accounts::*;
 pub use self::history::*;
 pub use self::jobs::*;
 pub use self::network::*;
+pub use self::pages::*;
 pub use self::safety::*;
 pub use self::scripts::*;
 

@@ -21,6 +21,8 @@ pub(crate) struct Started {
     port: u16,
     /// Where other nodes reach it.
     url: Option<String>,
+    /// Where its pages are.
+    pub(crate) page: String,
     pub(crate) webdav: String,
     pub(crate) pid: u32,
     /// The password of `admin`, if this start made it up.
@@ -59,6 +61,7 @@ impl Announcement<'_> {
             cluster,
             port,
             url: own.and_then(|own| Some(own.url.as_ref()?.to_string())),
+            page: format!("http://{}/", address::authority(&self.place.host, port)),
             webdav: format!("http://{}/webdav/{drive}/", address::authority(&self.place.host, port)),
             pid: std::process::id(),
             password: self.password.clone(),
@@ -69,7 +72,8 @@ impl Announcement<'_> {
         let mut lines = vec![format!("{} {}.", started.name, self.standing()), String::new()];
         let mut field = |name: &str, value: String| lines.push(format!("  {name:<9} {value}"));
         let secure = if self.place.bound.ip().is_loopback() { "" } else { "  (or https://, self-signed)" };
-        field("Mount", format!("{}{secure}", started.webdav));
+        field("Open", format!("{}{secure}", started.page));
+        field("Mount", started.webdav.clone());
         match &self.password {
             Some(password) => field("Log in", format!("admin, password {password}  (shown only this once)")),
             None => field("Log in", "admin".to_owned()),

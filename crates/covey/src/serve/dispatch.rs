@@ -8,19 +8,19 @@ use covey_acn::{ConnectionInfo, Server};
 use covey_api::Api;
 use covey_dav::Dav;
 use covey_identity::{Caller, Identity, Intent};
+use covey_web::Web;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
 use super::proxy::{self, TrustedProxies};
 
-const HOME: &str = "This is a Covey node. Mount /webdav/cluster/ with any WebDAV client.";
-
 /// The doors for users.
 pub(super) struct Doors {
     pub(super) identity: Identity,
     pub(super) dav: Dav,
     pub(super) api: Api,
+    pub(super) web: Web,
     pub(super) proxies: TrustedProxies,
 }
 
@@ -61,7 +61,7 @@ impl Dispatcher {
             "/healthz" => text(StatusCode::OK, "ok"),
             _ if Api::serves(path) => doors.api.handle(request, caller).await,
             _ if covey_dav::claims(request.method(), path) => doors.webdav(request, caller).await,
-            _ => text(StatusCode::NOT_FOUND, HOME),
+            _ => doors.web.handle(&request.into_parts().0, caller).await.map(Body::from),
         }
     }
 

@@ -11,6 +11,8 @@ use covey_membership::{Membership, Start};
 use covey_neighbourhood::Neighbourhood;
 use covey_replication::Replication;
 use covey_script::{ScriptConfig, Scripts};
+use covey_thumbnails::Thumbnails;
+use covey_web::Web;
 use futures_util::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -166,6 +168,12 @@ impl Node {
             identity: base.identity.clone(),
             drive: drive.clone(),
             scripts: scripts.clone(),
+            thumbnails: Thumbnails::new(
+                &settings.data,
+                drive.clone(),
+                base.identity.clone(),
+                scripts.clone(),
+            ),
             timing: settings.timing,
             membership: base.membership.clone(),
             replication: replication.clone(),
@@ -193,7 +201,13 @@ impl Node {
 
     fn doors(&self, base: &Base, settings: &Settings) -> Doors {
         let proxies = TrustedProxies(settings.trusted_proxies.clone());
-        Doors { identity: base.identity.clone(), dav: self.dav.clone(), api: self.api.clone(), proxies }
+        let web = Web::new(covey_web::Services {
+            identity: base.identity.clone(),
+            drive: self.drive.clone(),
+            scripts: self.scripts.clone(),
+            membership: base.membership.clone(),
+        });
+        Doors { identity: base.identity.clone(), dav: self.dav.clone(), api: self.api.clone(), web, proxies }
     }
 
     async fn stop(self) {

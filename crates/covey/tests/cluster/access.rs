@@ -38,6 +38,13 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Users, "/api/v1/", "uploads GET,PATCH,DELETE:uploads/{id} uploads/{id}/finish"),
     (Users, "/", "api/v1/scripts/run system/ajgi/interface api/ajgi/addExt api/ajgi/rmExt api/ajgi/listExt"),
     (Anyone, "/api/remote/", "{id}"),
+    (Users, "/system/file_system/", "getStorageInfo"),
+    (Anyone, "/api/shared/", "GET:download GET:thumbnail"),
+    (Anyone, "/", "GET:login GET:share"),
+    (Users, "/", "GET:files GET:trash GET:links GET:conflicts GET:jobs GET:account"),
+    (Admins, "/", "GET:start GET:cluster GET:settings"),
+    (Users, "/api/v1/", "GET:files/names GET:files/search GET:files/thumbnail GET:files/zip GET:trash/size"),
+    (Users, "/api/v1/", "GET,POST:shares DELETE:shares/{id} GET,PUT:me/language"),
     (Users, "/api/v1/", "GET,POST:jobs GET:jobs/{id} jobs/{id}/cancel GET:jobs/{id}/ranking"),
     (Users, "/api/v1/", "GET,POST:events GET,POST:hooks DELETE:hooks/{id}"),
     (
@@ -84,7 +91,7 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Members, ACN, "ping routes tunnel relay/ heartbeat members/tokens auth/directory auth/verify"),
     (Members, ACN, "meta/append meta/log meta/positions meta/snapshot repl/plan repl/pull repl/drop"),
     (Members, ACN, "store/read store/read-many store/digests store/put store/begin store/chunk"),
-    (Members, ACN, "store/commit store/abort store/vouch jobs/log jobs/pairs"),
+    (Members, ACN, "store/commit store/abort store/vouch jobs/log jobs/pairs thumbnails/make"),
     // These two do what they say whatever their body is, so they come last.
     (Members, ACN, "leave evict"),
 ];
@@ -194,9 +201,10 @@ fn every_route_has_a_row_and_lets_in_only_whom_its_row_names() {
     let api = covey_api::routes().into_iter().map(|(method, path)| (method.map(|it| it.to_string()), path));
     let between_nodes = callers[4].send(&node, "POST", &format!("{ACN}routes")).json::<Vec<String>>();
     let between_nodes = between_nodes.into_iter().map(|route| (None, format!("{ACN}{route}")));
+    let pages = covey_web::PAGES.iter().chain(&["share"]).map(|page| (None, format!("/{page}")));
     let allowed = node.dav("OPTIONS", "/").send().header("Allow").unwrap().to_owned();
     let webdav = allowed.split(", ").map(|method| (Some(method.to_owned()), "/webdav/cluster/x".to_owned()));
-    let (served, rows): (Vec<_>, _) = (api.chain(between_nodes).chain(webdav).collect(), rows());
+    let (served, rows): (Vec<_>, _) = (api.chain(pages).chain(between_nodes).chain(webdav).collect(), rows());
     let has_row = |(method, path): &&(Option<String>, String)| {
         rows.iter().any(|row| row.2 == *path && method.as_deref().is_none_or(|method| method == row.1))
     };

@@ -15,6 +15,7 @@ mod job_faults;
 mod jobs;
 mod map_reduce;
 mod membership;
+mod pages;
 mod permissions;
 mod reach;
 mod replication;

@@ -70,9 +70,10 @@ fn a_failed_map_or_a_cancel_ends_the_whole_family() {
 
     a.cli(&["policy", "set", "/lone", "--copies=1"]).ok();
     b.cli(&["mkdir", "/lone"]).ok();
-    b.put("/lone/only.txt", "x");
+    b.put("/lone/only.txt", "bytes that no other file has");
     until_safe(&[&a, &b]);
-    let careless = "function mapper(files, emit) { awaitFile('/go'); emit('all', filelib.readFile('cluster:' + files[0])); }";
+    let careless = "function mapper(files, emit) { awaitFile('/go'); emit('all', filelib.readFile('cluster:' + files[0])); }
+        function reducer(key, values) { return values; }";
     let under_way =
         a.submit(&[AWAIT_FILE, careless].concat(), json!({ "dataset": "/lone/*", "nodes": ["a"] }));
     until("its map runs", || {
@@ -80,8 +81,11 @@ fn a_failed_map_or_a_cancel_ends_the_whole_family() {
     });
     b.kill();
     a.put("/go", "");
-    let error = a.ended(under_way).error.unwrap();
-    assert!(error.contains("no sound copy of cluster:/lone/only.txt"), "{error}");
+    let ended = a.ended(under_way);
+    assert!(
+        ended.error.as_ref().is_some_and(|it| it.contains("no sound copy of cluster:/lone/only.txt")),
+        "{ended:?}"
+    );
     until("b is gone", || !a.sees(&b));
     let error = a.ended(a.submit(EXTENSIONS, json!({ "dataset": "/**" }))).error.unwrap();
     assert!(error.contains("no copy of /lone/only.txt can be reached"), "{error}");

@@ -10,7 +10,7 @@ fn port(process: &mut Running) -> u16 {
         let (has_ended, outcome) = (process.has_ended(), process.so_far());
         assert!(!has_ended, "{}", outcome.stderr);
         let text = Some(outcome.text()).filter(|text| text.contains("Ctrl-C"))?;
-        text.split_once("://127.0.0.1:")?.1.split_once("/webdav/")?.0.parse().ok()
+        text.split_once("://127.0.0.1:")?.1.split_once('/')?.0.parse().ok()
     })
 }
 

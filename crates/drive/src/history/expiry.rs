@@ -99,6 +99,31 @@ impl Drive {
         Ok(emptying.so_far)
     }
 
+    /// The deleted files that [`Drive::empty_trash`] would let go of, without their earlier versions.
+    pub async fn measure_trash(&self, who: &Principal, at: &Vpath) -> Result<Emptied, DriveError> {
+        if at.space == Space::Cluster && !who.admin {
+            return Err(DriveError::NotAdmin);
+        }
+        let (scope, mut sum, mut after) = (self.scope(who, at.space).await?, Emptied::default(), None);
+        loop {
+            let path = scope.inner(&at.path)?;
+            let mut page = scope
+                .read(move |_, view| Ok(view.kept_within(&path, after.as_ref(), BATCH as usize)?))
+                .await?;
+            for content in page
+                .iter()
+                .filter(|it| it.past.fate == Fate::Deleted)
+                .filter_map(|it| it.past.version.content())
+            {
+                sum = Emptied { files: sum.files + 1, bytes: sum.bytes.saturating_add(content.size) };
+            }
+            after = page.pop();
+            if after.is_none() {
+                return Ok(sum);
+            }
+        }
+    }
+
     /// Ages both drives' history and expires that of `user:/`, now, every night and on catching up with
     /// a cluster, until it is cancelled.
     pub(crate) async fn tend_history(self) {

@@ -1,10 +1,9 @@
-(
 /**
  * `cluster`. The node does all of its work.
  *
  * @param {Core} core
  */
-function ({ call }) {
+({ call }) => {
   /** @type {(prefix: string, names: string) => Record<string, Function>} */
   const functions = (prefix, names) =>
     Object.fromEntries(names.split(" ").map((name) => [name, (...args) => call(prefix + name, args)]));
@@ -12,4 +11,4 @@ function ({ call }) {
     ...functions("cluster.", "inCluster self nodes status stat list setReplicas policy on off hooks emit"),
     jobs: functions("cluster.jobs.", "submit mapreduce status list cancel wait"),
   };
-});
+};

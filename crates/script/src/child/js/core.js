@@ -1,21 +1,15 @@
 /**
  * The globals that every script has. This is compiled for every run, so all that can wait is in other files.
  *
- * @typedef {{task: "run"|"map"|"reduce", id: string, name: string, args: ?string, inputs: string[], node: string}} JobInput
- * @typedef {{file: string, user: string, id: string, version: string, job?: JobInput, request?: object, payload?: string}} Setting
- * @typedef {object} Core What the libraries are given.
- * @property {(name: string, args?: unknown[], text?: string) => any} call Calls the node, or Rust for `local.NAME`.
- * @property {(value: unknown) => string} json
- * @property {(library: object, work: () => any, otherwise?: unknown) => any} attempt
- */
-(
-/**
  * @param {(name: string, args: string, text: string) => any} host
  * @param {(name: string, text: string) => void} include
  * @param {(name: string) => Function} library
  */
-function (host, include, library) {
-  const g = globalThis, { stringify, parse } = JSON, text = String, loaded = new Map();
+(host, include, library) => {
+  const g = globalThis,
+    { stringify, parse } = JSON,
+    text = String,
+    loaded = new Map();
   /** @type {Setting} */
   let setting;
   let request, flush;
@@ -44,23 +38,43 @@ function (host, include, library) {
       return text(value);
     }
   };
-  const note = (kind) => (...values) => void call(kind, [], values.map(show).join(" "));
+  const note =
+    (kind) =>
+    (...values) =>
+      void call(kind, [], values.map(show).join(" "));
   const result = (output) => (setting.job ? ["", output] : [text(g.HTTP_HEADER), text(g.HTTP_RESP).toWellFormed()]);
   const asked = () => (request ??= library("request")(setting.request));
 
-  for (const name of ("newDBTableIfNotExists DBTableExists dropDBTable writeDBItem deleteDBItem readDBItem listDBTable " +
-    "userIsAdmin pathCanWrite getUserPermissionGroup userExists createUser removeUser execd").split(" ")) {
+  for (const name of (
+    "newDBTableIfNotExists DBTableExists dropDBTable writeDBItem deleteDBItem readDBItem listDBTable " +
+    "userIsAdmin pathCanWrite getUserPermissionGroup userExists createUser removeUser execd"
+  ).split(" ")) {
     g[name] = (a, b, c) => call(name, [text(a), text(b), text(c)]);
   }
   const log = note("console");
   Object.assign(g, {
-    HTTP_RESP: "", HTTP_HEADER: "text/plain", USERICON: "", USERQUOTA_TOTAL: -1, USERQUOTA_USED: 0,
-    USER_MODULES: [], LOADED_MODULES: [], BUILD_VERSION: "covey",
-    USER_VROOTS: [{ UUID: "user", Name: "User" }, { UUID: "cluster", Name: "Cluster" }],
+    HTTP_RESP: "",
+    HTTP_HEADER: "text/plain",
+    USERICON: "",
+    USERQUOTA_TOTAL: -1,
+    USERQUOTA_USED: 0,
+    USER_MODULES: [],
+    LOADED_MODULES: [],
+    BUILD_VERSION: "covey",
+    USER_VROOTS: [
+      { UUID: "user", Name: "User" },
+      { UUID: "cluster", Name: "Cluster" },
+    ],
     console: { log, info: log, warn: log, error: log, debug: log },
-    sendResp(body) { g.HTTP_RESP = text(body); },
-    echo(more) { g.HTTP_RESP += text(more); },
-    sendOK() { g.HTTP_RESP = "ok"; },
+    sendResp(body) {
+      g.HTTP_RESP = text(body);
+    },
+    echo(more) {
+      g.HTTP_RESP += text(more);
+    },
+    sendOK() {
+      g.HTTP_RESP = "ok";
+    },
     sendJSONResp(body) {
       g.HTTP_HEADER = "application/json";
       g.HTTP_RESP = typeof body === "string" ? body : json(body);
@@ -96,20 +110,35 @@ function (host, include, library) {
 
   /** @param {JobInput} input */
   function makeJob({ task, id, name, args, inputs, node }) {
-    let reported = -1, checked = 0, isCancelled = false;
+    let reported = -1,
+      checked = 0,
+      isCancelled = false;
     // A tight loop may call these two millions of times, and the node need not hear of each.
     const progress = (share) => {
       share = Math.round(Math.min(Math.max(Number(share) || 0, 0), 1) * 1e4) / 1e4;
-      if (share !== reported) call("progress", [(reported = share)]);
+      if (share !== reported) call("progress", [share]);
+      reported = share;
     };
     const cancelled = () => {
-      if (!isCancelled && checked !== (checked = Date.now())) isCancelled = call("cancelled");
+      const now = Date.now();
+      if (!isCancelled && checked !== now) isCancelled = call("cancelled");
+      checked = now;
       return isCancelled;
     };
     return {
-      id, name, kind: task, args: args === null ? undefined : parse(args), inputs, node, owner: setting.user,
-      log: note("log"), progress, cancelled,
-      abortIfCancelled() { if (cancelled()) throw new Error("job cancelled"); },
+      id,
+      name,
+      kind: task,
+      args: args === null ? undefined : parse(args),
+      inputs,
+      node,
+      owner: setting.user,
+      log: note("log"),
+      progress,
+      cancelled,
+      abortIfCancelled() {
+        if (cancelled()) throw new Error("job cancelled");
+      },
     };
   }
 
@@ -119,12 +148,16 @@ function (host, include, library) {
     begin(given) {
       setting = given;
       Object.assign(g, {
-        USERNAME: given.user, EXECUTION_ID: given.id, __FILE__: given.file, INTERNAL_VERSION: given.version,
+        USERNAME: given.user,
+        EXECUTION_ID: given.id,
+        __FILE__: given.file,
+        INTERNAL_VERSION: given.version,
         REQ_METHOD: given.request?.method || "POST",
       });
       if ("payload" in given) Object.assign(g, { PARENT_DETACHED: true, PARENT_PAYLOAD: given.payload });
       if (given.request?.globals) asked().defineGlobals();
-      if (given.job) g.JOB = job = makeJob(given.job);
+      job = given.job && makeJob(given.job);
+      if (job) Object.assign(g, { JOB: job });
       if (job && job.kind !== "run") ({ phase, flush } = library("mapreduce")(core, job));
     },
     /** After the script. @returns {Promise<string[]>} The content type and the output. */
@@ -135,4 +168,4 @@ function (host, include, library) {
       return result(json(await run(job)));
     },
   };
-});
+};

@@ -1,10 +1,9 @@
-(
 /**
  * `ffmpeg`, or null on a node that lacks the program.
  *
  * @param {Core} core
  */
-function ({ call, attempt }) {
+({ call, attempt }) => {
   if (!call("ffmpeg.present")) return null;
   /** @type {(how: string, from: unknown, to: unknown, progress: unknown, ...settings: unknown[]) => boolean} */
   const convert = (how, from, to, progress, ...settings) =>
@@ -21,4 +20,4 @@ function ({ call, attempt }) {
     cancel: (progress) => attempt(lib, () => call("ffmpeg.cancel", [String(progress)])),
   };
   return lib;
-});
+};

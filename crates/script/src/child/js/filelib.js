@@ -1,12 +1,11 @@
-(
 /**
  * `filelib`.
  *
- * @typedef {{path: string, size: number, time: number, folder: boolean}} Entry
  * @param {Core} core
  */
-function ({ call, attempt }) {
-  const WHOLE = 2 ** 53, text = String;
+({ call, attempt }) => {
+  const WHOLE = 2 ** 53,
+    text = String;
   const soft = (work, otherwise) => attempt(lib, work, otherwise);
   /** @type {(path: unknown) => ?Entry} */
   const stat = (path) => soft(() => call("stat", [text(path)]), null);
@@ -29,20 +28,35 @@ function ({ call, attempt }) {
 
   /** @type {(list: Entry[], key: (entry: Entry) => string|number, sign?: number) => Entry[]} */
   const by = (list, key, sign = 1) =>
-    list.map((entry) => [key(entry), entry]).sort(([a], [b]) => (a < b ? -sign : a > b ? sign : 0)).map((it) => it[1]);
+    list
+      .map((entry) => /** @type {const} */ ([key(entry), entry]))
+      .sort(([a], [b]) => (a < b ? -sign : a > b ? sign : 0))
+      .map((it) => it[1]);
 
   /** @type {(list: Entry[], mode: unknown, spell: (entry: Entry) => string) => Entry[]} */
   function sorted(list, mode, spell) {
     list = by(list, spell, mode === "reverse" ? -1 : 1);
     switch (mode) {
-      case "smallToLarge": return by(list, (it) => it.size);
-      case "largeToSmall": return by(list, (it) => it.size, -1);
-      case "leastRecent": return by(list, (it) => it.time);
-      case "mostRecent": return by(list, (it) => it.time, -1);
-      case "fileTypeAsce": return by(list, (it) => extension(it).toLowerCase());
-      case "fileTypeDesc": return by(list, (it) => extension(it).toLowerCase(), -1);
-      case "smart": return by(list, (it) => name(it).toLowerCase().replace(/\d+/g, (n) => n.padStart(24, "0")));
-      default: return list;
+      case "smallToLarge":
+        return by(list, (it) => it.size);
+      case "largeToSmall":
+        return by(list, (it) => it.size, -1);
+      case "leastRecent":
+        return by(list, (it) => it.time);
+      case "mostRecent":
+        return by(list, (it) => it.time, -1);
+      case "fileTypeAsce":
+        return by(list, (it) => extension(it).toLowerCase());
+      case "fileTypeDesc":
+        return by(list, (it) => extension(it).toLowerCase(), -1);
+      case "smart":
+        return by(list, (it) =>
+          name(it)
+            .toLowerCase()
+            .replace(/\d+/g, (n) => n.padStart(24, "0")),
+        );
+      default:
+        return list;
     }
   }
 
@@ -62,11 +76,17 @@ function ({ call, attempt }) {
 
   /** @type {(path: string) => Entry[]} */
   function expand(path) {
-    const cut = path.lastIndexOf("/"), parent = path.slice(0, cut), last = path.slice(cut + 1);
+    const cut = path.lastIndexOf("/"),
+      parent = path.slice(0, cut),
+      last = path.slice(cut + 1);
     const pattern = matcher(last);
     // A folder that really has brackets in its name is meant as it is.
     const isPattern = /[*?[]/.test(parent) && !stat(parent);
-    const folders = isPattern ? expand(parent).filter((it) => it.folder).map((it) => it.path) : [parent];
+    const folders = isPattern
+      ? expand(parent)
+          .filter((it) => it.folder)
+          .map((it) => it.path)
+      : [parent];
     const matches = (entry) => isShown(entry) && (name(entry) === last || pattern?.test(name(entry)));
     return folders.flatMap((folder) => (stat(folder)?.folder ? entries("list", folder).filter(matches) : []));
   }
@@ -85,7 +105,10 @@ function ({ call, attempt }) {
     readBinaryRange: (path, start, length) => soft(() => call("local.readHex", range(path, start, length)), null),
     /** Throws rather than return false: half a file must not pass for the whole. */
     readLines(path, each) {
-      let handle = 0, rest = "", count = 0, piece;
+      let handle = 0,
+        rest = "",
+        count = 0,
+        piece;
       const give = (line) => each(line.endsWith("\r") ? line.slice(0, -1) : line, ++count) !== false;
       do {
         [piece, handle] = call("local.readPiece", [text(path), handle]);
@@ -121,16 +144,26 @@ function ({ call, attempt }) {
       const local = new Date((time - new Date(time * 1000).getTimezoneOffset() * 60) * 1000);
       return local.toISOString().slice(0, 19).replace("T", " ");
     },
-    walk: (path, mode) => soft(() => {
-      const top = stat(path), all = top?.folder ? [top].concat(entries("walk", top.path)) : top ? [top] : [];
-      const wanted = all.filter((it) => mode !== (it.folder ? "file" : "folder"));
-      return by(wanted, (it) => it.path.replaceAll("/", "\0")).map((it) => it.path);
-    }),
+    walk: (path, mode) =>
+      soft(() => {
+        const top = stat(path),
+          all = top?.folder ? [top].concat(entries("walk", top.path)) : top ? [top] : [];
+        const wanted = all.filter((it) => mode !== (it.folder ? "file" : "folder"));
+        return by(wanted, (it) => it.path.replaceAll("/", "\0")).map((it) => it.path);
+      }),
     glob,
     aglob: glob,
-    readdir: (path, mode) => soft(() => sorted(entries("list", text(path)).filter(isShown), mode, name).map((it) => ({
-      Filename: name(it), Filepath: it.path, Ext: extension(it), Filesize: it.size, Modtime: it.time, IsDir: it.folder,
-    }))),
+    readdir: (path, mode) =>
+      soft(() =>
+        sorted(entries("list", text(path)).filter(isShown), mode, name).map((it) => ({
+          Filename: name(it),
+          Filepath: it.path,
+          Ext: extension(it),
+          Filesize: it.size,
+          Modtime: it.time,
+          IsDir: it.folder,
+        })),
+      ),
   };
   return lib;
-});
+};

@@ -1,10 +1,9 @@
-(
 /**
  * `imagelib`. Every failure is `false`, also a denied path.
  *
  * @param {Core} core
  */
-function ({ call }) {
+({ call }) => {
   const lib = { lastError: "" };
   /** @type {Record<string, Function[]>} */
   const parameters = {
@@ -21,7 +20,10 @@ function ({ call }) {
   for (const [name, types] of Object.entries(parameters)) {
     lib[name] = (...args) => {
       try {
-        return call(`local.${name}`, types.map((type, at) => type(args[at])));
+        return call(
+          `local.${name}`,
+          types.map((type, at) => type(args[at])),
+        );
       } catch (error) {
         lib.lastError = error?.message;
         return false;
@@ -29,4 +31,4 @@ function ({ call }) {
     };
   }
   return lib;
-});
+};

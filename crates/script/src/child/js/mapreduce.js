@@ -1,15 +1,17 @@
-(
 /**
  * Calls a script's `mapper`, or its `reducer`.
  *
- * @typedef {{key: string, part: number, values: string}} Group
  * @param {Core} core
  * @param {{kind: string, args: any, inputs: string[]}} job
  * @returns {{phase: () => Promise<string>, flush?: () => void}} `phase` gives the output as JSON.
  */
-function ({ call, json }, job) {
-  const BUFFER_CHARS = 2 << 20, VALUE_CHARS = 8, KEY_CHARS = 32, COMBINE_ABOVE = 1000;
-  const { parse } = JSON, text = String;
+({ call, json }, job) => {
+  const BUFFER_CHARS = 2 << 20,
+    VALUE_CHARS = 8,
+    KEY_CHARS = 32,
+    COMBINE_ABOVE = 1000;
+  const { parse } = JSON,
+    text = String;
   const combines = () => typeof combiner === "function";
 
   if (job.kind === "map") {
@@ -28,14 +30,16 @@ function ({ call, json }, job) {
       buffer.clear();
       chars = 0;
     };
-    const emit = (globalThis.emit = (key, value) => {
+    const emit = (key, value) => {
       key = text(key);
-      const values = buffer.get(key), encoded = json(value);
+      const values = buffer.get(key),
+        encoded = json(value);
       if (values) values.push(encoded);
       else buffer.set(key, [encoded]);
       chars += encoded.length + (values ? VALUE_CHARS : KEY_CHARS + key.length);
       if (chars > BUFFER_CHARS) flush();
-    });
+    };
+    globalThis.emit = emit;
     const phase = async () => {
       if (typeof mapper !== "function") throw new Error("the script defines no function mapper(files, emit)");
       await mapper(job.inputs, emit);
@@ -54,7 +58,8 @@ function ({ call, json }, job) {
 
   /** Each key with all of its values. @returns {Generator<[string, unknown[]]>} */
   function* keys() {
-    let key, values = [];
+    let key,
+      values = [];
     /** @type {Group[]} */
     let page = call("groups");
     for (; page.length; page = call("groups", [page.at(-1).part], page.at(-1).key)) {
@@ -87,4 +92,4 @@ function ({ call, json }, job) {
     return `{${fields.join()}}`;
   };
   return { phase };
-});
+};

@@ -1,11 +1,10 @@
-(
 /**
  * The parameters of the request that a script runs for.
  *
- * @param {{query: string[][], form: string[][], body: string}} [request]
+ * @param {Asked} [request]
  */
-function ({ query, form, body } = { query: [], form: [], body: "" }) {
-  /** @type {(pairs: string[][], key: string) => ?string} */
+({ query, form, body } = { query: [], form: [], body: "" }) => {
+  /** @type {(pairs: Pairs, key: string) => ?string} */
   const find = (pairs, key) => pairs.find((pair) => pair[0] === key)?.[1] || null;
 
   /** @returns {[string, unknown][]} */
@@ -23,8 +22,8 @@ function ({ query, form, body } = { query: [], form: [], body: "" }) {
     post: (key) => find(form, key) ?? find(query, key),
     /** A request cannot replace what is already there, such as `USERNAME`. */
     defineGlobals() {
-      globalThis.POST_data = body;
+      Object.assign(globalThis, { POST_data: body });
       for (const [key, value] of fields()) if (!(key in globalThis)) globalThis[key] = value;
     },
   };
-});
+};
