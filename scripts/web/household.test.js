@@ -173,6 +173,8 @@ step("files are arranged with the keyboard, deleted, and brought back", async ()
   await button(page, "Move").click();
   await button(page, "My files").click();
   await answer(page, "Move here");
+  await page.getByText("kept on this machine only").waitFor();
+  await answer(page, "Move");
   await until("it has moved", () => home.get("user:/IMG_10.jpg"));
   await item("IMG_10.jpg").waitFor({ state: "detached" });
 
@@ -183,6 +185,15 @@ step("files are arranged with the keyboard, deleted, and brought back", async ()
   await page.getByRole("link", { name: "Trash" }).click();
   await button(page.locator("#cluster").getByRole("row", { name: /Packing list/ }), "Restore").click();
   await page.getByText("Restored Packing list.txt").waitFor();
+
+  await open(home, "cluster:/Trip/Best");
+  await select("IMG_10.jpg");
+  await button(page, "Delete").click();
+  await button(page, "Undo").waitFor();
+  await home.put("/Trip/Best/IMG_10.jpg", "newer");
+  await button(page, "Undo").click();
+  await page.getByText("Left out, because the name was taken: 1 file").waitFor();
+  assert.equal(String(await home.get("/Trip/Best/IMG_10.jpg")), "newer");
 
   await home.put("/Trip/Notes/Packing list.txt", "nothing");
   await open(home, "cluster:/Trip/Notes");
@@ -448,7 +459,7 @@ step("a killed node shows without a reload, and a conflict with it is settled", 
   // Sessions end with their node.
   await page.waitForURL(/login\?redirect=cluster/);
   await logIn(page, home);
-  lab.expectQuiet(/ERR_CONNECTION|ERR_EMPTY|status of (401|503)/);
+  lab.expectQuiet(/net::ERR_|status of (401|503)/);
 
   await page.goto(`${home.url}conflicts`);
   await button(page, "Use this one").click();

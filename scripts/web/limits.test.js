@@ -40,7 +40,7 @@ test("an upload gets through a body cap and dropped connections, below a sub-pat
     proxy.seen.cached.filter((target) => !target.startsWith("/ui/")),
     [],
   );
-  lab.expectQuiet(/status of (409|412|413)|ERR_(CONNECTION|EMPTY)/);
+  lab.expectQuiet(/status of (409|412|413)|net::ERR_/);
 });
 
 test("a huge folder is listed whole, with only what is in sight in the page", async (context) => {

@@ -100,6 +100,8 @@ pub(crate) struct Node {
     pub(crate) uploads: ResumableUploads,
     /// Turns to send a zip.
     pub(crate) archives: Arc<Semaphore>,
+    /// The same for visitors, who must not be able to use up the members' turns.
+    pub(crate) visitor_archives: Arc<Semaphore>,
     pub(crate) timing: Timing,
     membership: Option<Membership>,
     replication: Option<Replication>,
@@ -168,6 +170,7 @@ impl Api {
             scripts,
             thumbnails,
             archives: Arc::new(Semaphore::new(v1::archive::MAX_AT_ONCE)),
+            visitor_archives: Arc::new(Semaphore::new(v1::archive::MAX_AT_ONCE)),
             timing,
             membership,
             replication,

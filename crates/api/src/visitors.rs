@@ -30,10 +30,10 @@ pub(crate) async fn answer(node: &Node, head: Parts) -> Result<Response, ApiErro
     let Query { token, path } = input::form(input::query_bytes(&head))?;
     let below = path.unwrap_or_else(DrivePath::root);
     let Visit { who, at, entry, .. } =
-        node.drive.visit(&token, &below, |id| node.identity.principal(id)).await?;
+        node.drive.visit(&token, &below, |id| node.identity.link_owner(id)).await?;
     let answer = match head.uri.path() {
         THUMBNAIL => browsing::send_thumbnail(node, &who, &at, &entry, &head.headers).await,
-        _ if entry.is_folder() => archive::send_zip(node, who, at, None).await,
+        _ if entry.is_folder() => archive::send_zip(node, &node.visitor_archives, who, at, None).await,
         _ => content::send_file(node, &who, &at, entry, &head).await,
     };
     // The drive's messages name folders above the shared one, and nodes.

@@ -44,11 +44,13 @@ impl Link {
 
 impl Drive {
     /// Makes a link to something that `who` may read. One to `user:/` works on this node only.
+    /// `reset` is the latest reset of their password.
     pub async fn share(
         &self,
         who: &Principal,
         at: &Vpath,
         lifetime: std::time::Duration,
+        reset: Option<Time>,
     ) -> Result<Link, DriveError> {
         if who.delegated {
             return Err(DriveError::DelegatedShare);
@@ -67,8 +69,13 @@ impl Drive {
                 // It needs an id that a later folder of its name will not have.
                 scope.put_folder(txn, &path)?;
             }
-            let share =
-                Share { owner, path: at.path, id: scope.stat(**txn, &path)?.id, expires: now.plus(lifetime) };
+            let share = Share {
+                owner,
+                path: at.path,
+                id: scope.stat(**txn, &path)?.id,
+                reset,
+                expires: now.plus(lifetime),
+            };
             txn.set_share(&token, Some(&share))?;
             Ok(Link::new(at.space, token, share))
         };
@@ -105,16 +112,18 @@ impl Drive {
         Ok(())
     }
 
-    /// Follows a link to `below` it. `account` gives the account with an id. No refusal names a path.
+    /// Follows a link to `below` it. `account` gives the account with an id, and the latest reset of its
+    /// password. No refusal names a path.
     pub async fn visit(
         &self,
         token: &str,
         below: &DrivePath,
-        account: impl FnOnce(&str) -> Option<Principal>,
+        account: impl FnOnce(&str) -> Option<(Principal, Option<Time>)>,
     ) -> Result<Visit, DriveError> {
         let (space, share) = self.find_share(token).await?;
-        let owner =
-            account(&share.owner).filter(|_| share.expires > Time::now()).ok_or(DriveError::NoShare)?;
+        let (owner, _) = account(&share.owner)
+            .filter(|(_, reset)| *reset == share.reset && share.expires > Time::now())
+            .ok_or(DriveError::NoShare)?;
         let (who, top) = (Principal { delegated: true, ..owner }, Vpath { space, path: share.path });
         let hidden = |error: DriveError| {
             if error.kind() == ErrorKind::Unavailable { error } else { DriveError::NoShare }

@@ -142,8 +142,8 @@ impl Identity {
         self.administer(by, remove).await
     }
 
-    /// Sets someone's password and revokes their app passwords, which whoever had the old one may have made.
-    /// Without a `password`, makes one up and returns it.
+    /// Sets someone's password and revokes their app passwords and share links, which whoever had the old one
+    /// may have made. Without a `password`, makes one up and returns it.
     pub async fn reset_password(
         &self,
         by: &Principal,
@@ -155,6 +155,7 @@ impl Identity {
             let who = &directory.user(user)?.who;
             own.records(who.local).set(user_key(&who.id, "/password"), stored, now);
             own.records(who.local).remove(&user_key(&who.id, "/app"), now);
+            own.records(who.local).set(user_key(&who.id, "/reset"), Time::now(), now);
             Ok(who.id.clone())
         };
         Ok((self.user(&self.administer(by, reset).await?)?, made_up))
@@ -176,6 +177,13 @@ impl Identity {
             Ok(())
         };
         self.change_own(&Principal { delegated: who.delegated, ..proven.clone() }, change).await
+    }
+
+    /// The account with this id, if it is admitted here, and when its password was last reset.
+    pub fn link_owner(&self, id: &str) -> Option<(Principal, Option<Time>)> {
+        let (who, stored) = (self.principal(id)?, &self.0.store.current().stored);
+        let reset = if who.local { &stored.local } else { &stored.shared }.get(&user_key(id, "/reset"));
+        Some((who, reset))
     }
 
     /// The language that a user has chosen for the pages.

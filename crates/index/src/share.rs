@@ -17,6 +17,8 @@ pub struct Share {
     pub path: DrivePath,
     /// What was at the path. Nothing else that comes to be there is shared.
     pub id: FileId,
+    /// The latest reset of the owner's password when it was made. The next one ends it.
+    pub reset: Option<Time>,
     /// When it stops working.
     pub expires: Time,
 }

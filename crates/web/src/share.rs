@@ -57,7 +57,7 @@ async fn draw(services: &Services, page: &Page, query: &str) -> Result<askama::R
     let (token, below) =
         (given("token").unwrap_or_default(), given("path").unwrap_or_default().parse::<DrivePath>()?);
     let Visit { who, at, entry, expires } =
-        services.drive.visit(&token, &below, |id| services.identity.principal(id)).await?;
+        services.drive.visit(&token, &below, |id| services.identity.link_owner(id)).await?;
     let listed = match entry.is_folder() {
         true => services.drive.list(&who, &at, given("after").as_deref(), PAGE).await?,
         false => Vec::new(),

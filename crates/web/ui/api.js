@@ -31,8 +31,13 @@ function noteReach(isReachable) {
   document.getElementById("unreachable")?.toggleAttribute("hidden", isReachable);
 }
 
+let isLeaving = false;
+
+/** Once only, since a user who has uploads under way may choose to stay. */
 function toLogin() {
-  location.assign(address("login", { redirect: `${location.pathname.split("/").pop()}${location.search}` }));
+  if (!isLeaving)
+    location.assign(address("login", { redirect: `${location.pathname.split("/").pop()}${location.search}` }));
+  isLeaving = true;
   return new Refusal("unauthenticated", t("Your session has ended. Log in again."));
 }
 

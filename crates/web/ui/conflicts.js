@@ -18,7 +18,7 @@ const refresh = live(["conflicts"], 10_000, async () => {
 
 /** @type {(entry: Entry) => Child[]} */
 function row({ path, size: bytes, modified, author }) {
-  const original = path.replace(/ \(conflict [^()/]*\)(?=[^/]*$)/, "");
+  const original = path.replace(/ \(conflict \d{4}-\d\d-\d\d [0-9a-f]+\)(?=(\.[^./]*)?$)/, "");
   const prefer = () =>
     ask({
       title: t("Use this version?"),

@@ -13,7 +13,7 @@ const refresh = live(["links"], 10_000, async () => {
   const rows = shares.map((it) => [
     [name(nameOf(it.path)), hint(name(it.path))],
     name(it.owner),
-    time(it.expires),
+    it.works ? time(it.expires) : hint(t("This link leads nowhere")),
     [action(t("Show"), () => showLink(it)), action(t("Revoke"), () => revoke(it).then(refresh), true)],
   ]);
   const nothing = empty("link", t("Nothing is shared"), t("Select a file or folder, and choose Share."));

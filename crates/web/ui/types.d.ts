@@ -31,11 +31,13 @@ interface Stat {
   copies: { node_name: string; volume_name: string; health: string }[];
 }
 interface Restored {
+  unchanged: number;
   restored: number;
   failed: number;
   problems: string[];
 }
 interface Share {
+  works: boolean;
   token: string;
   path: string;
   owner: string;

@@ -12,7 +12,7 @@ use futures_util::{TryStreamExt, stream};
 use http::header;
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use zip::ZipWriter;
 use zip::write::{SimpleFileOptions, StreamWriter};
 
@@ -24,6 +24,9 @@ use crate::route::Call;
 /// A zip ends with a list of its entries, which is held in memory until then.
 const MAX_ENTRIES: usize = 100_000;
 
+/// A longer path counts as several entries.
+const PATH_BYTES: usize = 256;
+
 pub(crate) const MAX_AT_ONCE: usize = 8;
 
 pub(super) async fn download(call: Call) -> Result<Response, ApiError> {
@@ -31,12 +34,13 @@ pub(super) async fn download(call: Call) -> Result<Response, ApiError> {
     let only = only.map(|json| serde_json::from_str(&json)).transpose();
     let only =
         only.map_err(|error| ApiError::invalid(format!("`only` is not a JSON array of paths: {error}")))?;
-    send_zip(&call.node, call.who, path.parse()?, only).await
+    send_zip(&call.node, &call.node.archives, call.who, path.parse()?, only).await
 }
 
 /// A failure after the first byte cuts the answer short, so that it cannot pass for the whole folder.
 pub(crate) async fn send_zip(
     node: &Node,
+    turns: &Arc<Semaphore>,
     who: Principal,
     folder: Vpath,
     only: Option<Vec<DrivePath>>,
@@ -44,7 +48,7 @@ pub(crate) async fn send_zip(
     let busy = |_| {
         ApiError::new(ErrorCode::TooMany, "this node is sending as many zips as it may; try again shortly")
     };
-    let turn = node.archives.clone().try_acquire_owned().map_err(busy)?;
+    let turn = turns.clone().try_acquire_owned().map_err(busy)?;
     let mut tops = Vec::new();
     for below in only.unwrap_or_else(|| vec![DrivePath::root()]) {
         tops.push(
@@ -61,11 +65,10 @@ pub(crate) async fn send_zip(
         walking: None,
         ready: VecDeque::new(),
     };
-    let mut counted = entries.clone();
-    for count in 0.. {
-        if counted.next().await?.is_none() {
-            break;
-        } else if count == MAX_ENTRIES {
+    let (mut counted, mut count) = (entries.clone(), 0);
+    while let Some(entry) = counted.next().await? {
+        count += entry.path.as_str().len().div_ceil(PATH_BYTES);
+        if count > MAX_ENTRIES {
             let message =
                 format!("a zip can hold {MAX_ENTRIES} files and folders; download the folders one by one");
             return Err(ApiError::new(ErrorCode::TooLarge, message));

@@ -41,9 +41,9 @@ fn old_page(entries: Vec<OldEntry>, limit: usize, cursor: fn(&OldEntry) -> Strin
 }
 
 pub(super) async fn restore(mut call: Call) -> Result<Json<wire::Restored>, ApiError> {
-    let wire::Restore { path, version, at, to, dry_run } = call.json().await?;
+    let wire::Restore { path, version, at, to, dry_run, keep } = call.json().await?;
     let (drive, who, path) = (&call.node.drive, &call.who, path.parse()?);
-    let options = RestoreOptions { to: to.map(|to| to.parse()).transpose()?, dry_run };
+    let options = RestoreOptions { to: to.map(|to| to.parse()).transpose()?, dry_run, keep };
     let Restored { restored, unchanged, removed, failed, problems } = match (version, at) {
         (None, None) => drive.restore_deleted(who, &path, options).await?,
         (Some(id), None) => drive.restore_version(who, &path, &id, options).await?,

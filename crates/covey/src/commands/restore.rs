@@ -46,7 +46,7 @@ impl Destination {
         out: Output,
     ) -> Result<(), Error> {
         let (to, dry_run) = (self.to.as_ref().map(Vpath::to_string), self.dry_run);
-        let request = wire::Restore { path: path.to_string(), version, at, to, dry_run };
+        let request = wire::Restore { path: path.to_string(), version, at, to, dry_run, keep: false };
         let done: wire::Restored = client.ask(Call::post("/restore").json(&request)).await?;
         let (restored, moved) = if dry_run { ("Would restore", "move") } else { ("Restored", "moved") };
         let place = self.to.as_ref().unwrap_or(path);

@@ -98,6 +98,25 @@ fn a_link_to_a_private_file_is_its_owners_alone() {
 }
 
 #[test]
+fn resetting_a_password_ends_the_links_made_with_it() {
+    let [a, b] = cluster();
+    let ann = Account::add(&a, "ann");
+    a.cli(&["permission", "set", "/family", "read", "--user", "ann"]).ok();
+    a.put("/family/taxes", "x");
+    let link =
+        |by: &Account| share(by.request(&a, "POST", "/api/v1/shares"), "/family", 600).json::<Share>().token;
+    let old = link(&ann);
+    a.request("POST", "/api/v1/users/ann/password").body(r#"{"password": "another password"}"#).send().ok();
+    let new = link(&ann.with_password("another password"));
+    assert_eq!([&old, &new].map(|token| visit(&b, "/share", token, "").status), [404, 200]);
+    let listed: Vec<Share> = a.request("GET", "/api/v1/shares").send().json();
+    assert_eq!(
+        listed.into_iter().map(|it| (it.token, it.works)).collect::<Vec<_>>(),
+        [(old, false), (new, true)]
+    );
+}
+
+#[test]
 fn a_zip_unpacks_to_the_folder_and_one_that_breaks_off_says_so() {
     let [node] = cluster();
     let files = [

@@ -22,6 +22,8 @@ pub struct RestoreOptions {
     pub to: Option<Vpath>,
     /// Only count what would be done.
     pub dry_run: bool,
+    /// Leave a file that is in the way of a single one, as is done within a folder.
+    pub keep: bool,
 }
 
 /// What a restore did, in files.
@@ -183,6 +185,7 @@ struct Restore<'a> {
     to: Vpath,
     in_place: bool,
     dry_run: bool,
+    keep: bool,
 }
 
 impl<'a> Restore<'a> {
@@ -199,12 +202,21 @@ impl<'a> Restore<'a> {
         if !in_place && to.space == at.space && at.path.is_within(&to.path) {
             return Err(DriveError::Overlap { from: at.clone(), to });
         }
-        Ok(Self { drive, from: scope.inner(&at.path)?, scope, to, in_place, dry_run: options.dry_run })
+        Ok(Self {
+            drive,
+            from: scope.inner(&at.path)?,
+            scope,
+            to,
+            in_place,
+            dry_run: options.dry_run,
+            keep: options.keep,
+        })
     }
 
     async fn one_file(&self, former: Former) -> Result<Restored, DriveError> {
         let mut report = Restored::default();
-        report.count(self.put(Item::Former(former), self.to.clone(), Occupied::Replace).await?);
+        let occupied = if self.keep { Occupied::Leave } else { Occupied::Replace };
+        report.count(self.put(Item::Former(former), self.to.clone(), occupied).await?);
         Ok(report)
     }
 

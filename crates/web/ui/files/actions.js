@@ -3,8 +3,8 @@
 import { address, call, is, post } from "../api.js";
 import { ask, describe, toast } from "../dialogs.js";
 import { h } from "../dom.js";
-import { explain, plural, t } from "../words.js";
-import { contentOf, join, nameOf, parentOf } from "./paths.js";
+import { explain, files, plural, t } from "../words.js";
+import { contentOf, driveOf, join, nameOf, parentOf } from "./paths.js";
 import { pickFolder } from "./picker.js";
 
 /** Servers and proxies refuse a longer address. */
@@ -24,7 +24,7 @@ async function each(items, act) {
   /** @type {Item[]} */
   const done = [];
   let problem;
-  if (items.length > 20) toast(t("Working on {0}…", called(items)));
+  const slow = setTimeout(() => toast(t("Working on {0}…", called(items))), 1000);
   for (const item of items) {
     try {
       await act(item);
@@ -34,6 +34,9 @@ async function each(items, act) {
       if (is(error, "unreachable", "unauthenticated")) break;
     }
   }
+  clearTimeout(slow);
+  // A proxy may cut a long copy off, and the node goes on with it.
+  if (is(problem, "unreachable")) toast(t("The machine may still be working on it."), { bad: true });
   const left = items.length - done.length;
   if (problem)
     toast(left > 1 ? t("{0} Items not done: {1}.", describe(problem), left) : describe(problem), { bad: true });
@@ -63,6 +66,11 @@ export const rename = (item) =>
 export async function move(items, from) {
   const folder = await pickFolder(t("Move {0}", called(items)), t("Move here"), from);
   if (!folder) return;
+  const isLeaving = driveOf(folder) === "user:" && driveOf(from) !== "user:";
+  const text = t(
+    "They are then kept on this machine only, without their earlier versions. The shared drive's trash keeps them for a while.",
+  );
+  if (isLeaving && !(await ask({ title: t("Move {0}", called(items)), text, confirm: t("Move") }))) return;
   const elsewhere = items.filter((item) => parentOf(item.path) !== folder);
   const moved = await each(elsewhere, (item) => post("files/move", { from: item.path, to: join(folder, item.name) }));
   if (moved.length > 0) toast(t("Moved {0} to {1}.", called(moved), nameOf(folder)));
@@ -83,8 +91,9 @@ export async function copy(items, from) {
 /** Brings back what was deleted, or an earlier version. @type {(path: string, version?: string) => Promise<void>} */
 export async function restore(path, version) {
   /** @type {Restored} */
-  const { failed, problems } = await post("restore", { path, version });
+  const { failed, unchanged, problems } = await post("restore", { path, version, keep: !version });
   if (failed > 0) throw new Error(t("{0} Items not done: {1}.", explain(problems[0] ?? ""), failed));
+  if (unchanged > 0 && !version) throw new Error(t("Left out, because the name was taken: {0}", files(unchanged)));
 }
 
 /** @type {(items: Item[], refresh: () => unknown) => Promise<void>} */

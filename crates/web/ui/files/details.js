@@ -52,7 +52,7 @@ export async function details({ path, name: label, folder }, { close, changed })
     action(t("Restore"), () => bringBack(it)),
   ]);
   const linkLines = shares
-    .filter((it) => it.path === path)
+    .filter((it) => it.works && it.path === path)
     .map((it) => [
       hint(t("Until {0}", date(it.expires))),
       action(t("Show"), () => showLink(it)),

@@ -42,17 +42,20 @@ export async function transfer(upload, signal) {
   }
 }
 
+/** The node counts nanoseconds in 64 bits, and Windows' blank date is in 1601. @type {(file: File) => number} */
+const modifiedOf = (file) => Math.max(-9e12, Math.min(9e12, file.lastModified));
+
 /** Whether an earlier try, whose answer was lost, has put the file there. @type {(transfer: Transfer) => Promise<boolean>} */
 async function hasArrived({ path, file }) {
   /** @type {Stat} */
   const { entry } = await get("files/stat", { path });
-  return entry.size === file.size && Math.round(entry.modified / 1e6) === file.lastModified;
+  return entry.size === file.size && Math.round(entry.modified / 1e6) === modifiedOf(file);
 }
 
 /** @type {(transfer: Transfer, signal: AbortSignal) => Promise<void>} */
 async function attempt(upload, signal) {
   const { file, path } = upload;
-  const about = { path, modified: file.lastModified * 1e6, parents: true };
+  const about = { path, modified: modifiedOf(file) * 1e6, parents: true };
   /** @type {Record<string, string>} */
   const headers = upload.replace ? {} : { "If-None-Match": "*" };
   const limited = () => AbortSignal.any([signal, AbortSignal.timeout(PIECE_LIMIT_MS)]);

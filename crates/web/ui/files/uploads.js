@@ -1,6 +1,6 @@
 // The queue of uploads, and the tray that shows it.
 
-import { post } from "../api.js";
+import { is, post } from "../api.js";
 import { describe } from "../dialogs.js";
 import { $, h, paint } from "../dom.js";
 import { action, bar, hint, iconButton, inset, name } from "../widgets.js";
@@ -90,6 +90,11 @@ async function work(own) {
       if (!(await transfer(next, own.stop.signal))) own.skipped += 1;
     } catch (error) {
       own.failed.push([next, error]);
+      // The rest would fare the same, and can be tried again after a login in another tab.
+      for (const rest of is(error, "unauthenticated") ? own.waiting.splice(0) : []) {
+        own.failed.push([rest, error]);
+        own.ended += 1;
+      }
     }
     own.active.delete(next);
     own.ended += 1;

@@ -83,7 +83,7 @@ export function users(all, groups) {
       let made;
       await ask({
         title: t("Reset the password of {0}?", user.name),
-        text: t("They are logged out everywhere, and their app passwords stop working."),
+        text: t("They are logged out everywhere, and their app passwords and share links stop working."),
         fields: [PASSWORD],
         confirm: t("Reset password"),
         danger: true,

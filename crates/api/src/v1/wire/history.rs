@@ -44,6 +44,9 @@ pub struct Restore {
     /// Only count what would be done.
     #[serde(default)]
     pub dry_run: bool,
+    /// Leave a file that is in the way of one from the trash, and count it as unchanged.
+    #[serde(default)]
+    pub keep: bool,
 }
 
 /// What a restore did.

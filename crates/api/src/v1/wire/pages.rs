@@ -43,6 +43,8 @@ pub struct Share {
     pub owner: String,
     /// When it stops working.
     pub expires: Time,
+    /// False while what it led to is gone or out of its owner's reach, and after a reset of the owner's password.
+    pub works: bool,
 }
 
 /// `GET` and `PUT /me/language`.
