@@ -1,0 +1,148 @@
+//! Cells: their leases and heads, and the receipts that a head needs.
+
+use super::txn::Txn;
+use super::{Stop, devices, require, sift};
+use crate::id::is_plain;
+use crate::limits::{BATCH, EVIDENCE, FRAME_HINTS, GRANT_BYTES, ID_BYTES, LEASE, NAME_BYTES, WORD_BYTES};
+use crate::records::Receipt;
+use crate::{Cell, Change, Code, DeviceId, Hash, Hold, Holder, Lease, Saved, Sealed};
+
+/// The one cell that a change is about.
+pub(super) fn named(change: &Change) -> Option<&str> {
+    match change {
+        Change::Create { cell, .. }
+        | Change::Acquire { cell, .. }
+        | Change::Heartbeat { cell, .. }
+        | Change::Publish { cell, .. }
+        | Change::Release { cell, .. }
+        | Change::Archive { cell, .. } => Some(cell),
+        _ => None,
+    }
+}
+
+fn find(txn: &Txn<'_>, id: &str) -> Result<Cell, Stop> {
+    require(is_plain(id, ID_BYTES), Code::BadRequest)?;
+    Ok(txn.get(id)?.ok_or(Code::NotFound)?)
+}
+
+/// The cell, if `device` holds it at `fence`. A lease that merely ran out is still its holder's.
+fn held(txn: &Txn<'_>, id: &str, device: DeviceId, fence: u64) -> Result<Cell, Stop> {
+    let cell = find(txn, id)?;
+    require(cell.lease.holder() == Holder { device, fence } && cell.lease.expires != 0, Code::FenceStale)?;
+    Ok(cell)
+}
+
+fn lease(txn: &Txn<'_>, fence: u64) -> Lease {
+    Lease { device: txn.actor, fence, expires: txn.now.saturating_add(LEASE), released_at: None }
+}
+
+/// A receipt is good for one head. Spending it keeps a busy identity from filling up with them.
+fn spend_receipt(txn: &mut Txn<'_>, saved: &Saved) -> Result<(), Stop> {
+    let name = Receipt::name(txn.actor, saved);
+    require(saved.class.len() <= WORD_BYTES && txn.get::<Receipt>(name)?.is_some(), Code::BadRequest)?;
+    Ok(txn.delete::<Receipt>(name)?)
+}
+
+pub(super) fn create(
+    txn: &mut Txn<'_>,
+    id: &str,
+    parent: Option<&str>,
+    shelf: &str,
+    [title, keys]: [&Sealed; 2],
+    saved: &Saved,
+) -> Result<(), Stop> {
+    require([id, shelf].into_iter().chain(parent).all(|id| is_plain(id, ID_BYTES)), Code::BadRequest)?;
+    require(txn.get::<Cell>(id)?.is_none(), Code::Exists)?;
+    require(title.0.len() <= NAME_BYTES && keys.0.len() <= GRANT_BYTES, Code::BadRequest)?;
+    spend_receipt(txn, saved)?;
+    let Saved { head, rid, frames, size, class } = saved.clone();
+    let cell = Cell {
+        id: id.to_owned(),
+        parent: parent.map(str::to_owned),
+        shelf: shelf.to_owned(),
+        title: title.clone(),
+        keys: keys.clone(),
+        head,
+        rid,
+        frames,
+        size,
+        class,
+        durable_at: txn.now,
+        archived: false,
+        lease: lease(txn, 1),
+    };
+    devices::see(txn, txn.actor)?;
+    Ok(txn.show(id, &cell)?)
+}
+
+pub(super) fn acquire(txn: &mut Txn<'_>, id: &str, expected: Holder, force: bool) -> Result<(), Stop> {
+    let cell = find(txn, id)?;
+    let is_free = force || cell.lease.device == txn.actor || !cell.lease.is_live(txn.now);
+    require(cell.lease.holder() == expected && is_free, Code::LeaseHeld)?;
+    let fence = cell.lease.fence.checked_add(1).ok_or(Code::Capacity)?;
+    devices::see(txn, txn.actor)?;
+    Ok(txn.show(id, &Cell { lease: lease(txn, fence), ..cell })?)
+}
+
+pub(super) fn heartbeat(txn: &mut Txn<'_>, id: &str, fence: u64) -> Result<(), Stop> {
+    let cell = held(txn, id, txn.actor, fence)?;
+    Ok(txn.put(id, &Cell { lease: lease(txn, fence), ..cell })?)
+}
+
+pub(super) fn publish(
+    txn: &mut Txn<'_>,
+    id: &str,
+    fence: u64,
+    old_head: Hash,
+    saved: &Saved,
+    title: &Sealed,
+) -> Result<(), Stop> {
+    let cell = held(txn, id, txn.actor, fence)?;
+    require(cell.head == old_head, Code::HeadMoved)?;
+    require(title.0.len() <= NAME_BYTES, Code::BadRequest)?;
+    spend_receipt(txn, saved)?;
+    let Saved { head, rid, frames, size, class } = saved.clone();
+    let title = if title.0.is_empty() { &cell.title } else { title }.clone();
+    let (durable_at, lease) = (txn.now, lease(txn, fence));
+    devices::see(txn, txn.actor)?;
+    Ok(txn.show(id, &Cell { head, rid, frames, size, class, title, durable_at, lease, ..cell })?)
+}
+
+pub(super) fn release(txn: &mut Txn<'_>, id: &str, fence: u64, quiet: bool) -> Result<(), Stop> {
+    let mut cell = find(txn, id)?;
+    require(cell.lease.holder() == Holder { device: txn.actor, fence }, Code::FenceStale)?;
+    if cell.lease.expires != 0 {
+        (cell.lease.expires, cell.lease.released_at) = (0, (!quiet).then_some(txn.now));
+    }
+    Ok(txn.show(id, &cell)?)
+}
+
+pub(super) fn archive(txn: &mut Txn<'_>, id: &str, archived: bool) -> Result<(), Stop> {
+    let cell = find(txn, id)?;
+    Ok(txn.show(id, &Cell { archived, ..cell })?)
+}
+
+pub(super) fn record_upload(txn: &mut Txn<'_>, device: DeviceId, saved: &Saved) -> Result<(), Stop> {
+    require(saved.frames.len() <= FRAME_HINTS, Code::BadRequest)?;
+    devices::require_active(txn, device)?;
+    Ok(txn.put(Receipt::name(device, saved), &Receipt {})?)
+}
+
+/// Counts from the sign of life, so a renewal that was long on its way gains nothing by that.
+pub(super) fn renew(
+    txn: &mut Txn<'_>,
+    device: DeviceId,
+    evidence: u64,
+    holds: &[Hold],
+) -> Result<Vec<Code>, Stop> {
+    let is_fresh = txn.now.checked_sub(evidence).is_some_and(|age| age <= EVIDENCE);
+    require(holds.len() <= BATCH && is_fresh, Code::BadRequest)?;
+    devices::require_active(txn, device)?;
+    devices::see(txn, device)?;
+    let mut renew = |Hold { cell: id, fence }: &Hold| {
+        let mut cell = held(txn, id, device, *fence)?;
+        cell.lease.expires = cell.lease.expires.max(evidence.saturating_add(LEASE));
+        Ok(txn.put(id, &cell)?)
+    };
+    holds.iter().map(|hold| Ok(sift(renew(hold))?.err().unwrap_or(Code::Ok))).collect()
+}

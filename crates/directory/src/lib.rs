@@ -1,0 +1,30 @@
+//! The committed directory: identities, their devices, and the cells that hold workspaces.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number, so every member computes the
+//! same rows from the same log, natively or as WebAssembly.
+
+mod canonical;
+mod change;
+mod code;
+mod command;
+mod evaluate;
+mod id;
+pub mod limits;
+mod mailbox;
+mod proof;
+mod records;
+mod store;
+mod view;
+pub mod wire;
+
+pub use canonical::{pack, unpack};
+pub use change::{Change, Enrollee, Genesis, Hold, Holder, Outcome, Predecessor, Saved};
+pub use code::{Code, Refusal};
+pub use command::{Answer, Command, Malformed, SCHEMA, Signed, Standing};
+pub use evaluate::{Context, Evaluated, Fault, RowSet, dependencies, evaluate};
+pub use id::{DeviceId, Hash, IdError, IdentityId, Key, Rid, Sealed, Signature, Signer};
+pub use mailbox::{Applicant, LinkCall, LinkRequest, LinkView, Mailbox};
+pub use proof::{Certificate, Proof, Purpose, Sender, Target};
+pub use records::{Cell, Decision, Device, Identity, Join, Lease, Role, Rotation, Undelivered};
+pub use store::{Batch, Store, StoreError};
+pub use view::{Query, Survey, View};

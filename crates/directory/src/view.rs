@@ -1,0 +1,162 @@
+//! Reads. A member answers one only behind its read barrier, and these functions then check the reader
+//! against the very rows that they answer from.
+#![expect(missing_docs, reason = "a query and its view are named alike")]
+
+use serde::{Deserialize, Serialize};
+
+use crate::evaluate::Stop;
+use crate::limits::{BATCH, DEVICES, RENEWAL};
+use crate::records::{Authority, FAMILIES, Row, Session};
+use crate::store::{Rows, Store};
+use crate::wire::{Caller, CellView, Listing, Presence, Present, RotationState, RotationView, SessionView};
+use crate::{Cell, Code, Device, Fault, Identity, IdentityId, Join, Role, Sender, Undelivered};
+
+/// The cells in one page of a listing.
+const PAGE: usize = 256;
+
+/// What a device may ask about its own identity.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Query {
+    Caller,
+    Listing { after: String },
+    Cell(String),
+    Session(String),
+    Presence,
+    Rotation,
+}
+
+/// What a member may ask for its own duties, or for an administrator.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Survey {
+    Identity(IdentityId),
+    Identities {
+        after: Option<IdentityId>,
+    },
+    Listing {
+        identity: IdentityId,
+        after: String,
+    },
+    Outbox {
+        after: Option<Undelivered>,
+    },
+    Join(Undelivered),
+    /// The keys of some of an identity's rows.
+    Keys(IdentityId),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum View {
+    Caller(Caller),
+    Listing(Listing),
+    Cell(Box<CellView>),
+    Session(SessionView),
+    Presence(Presence),
+    Rotation(RotationView),
+    Identities { now: u64, identities: Vec<Identity> },
+    Outbox(Vec<Undelivered>),
+    Join { now: u64, join: Box<Join> },
+    Keys(Vec<String>),
+}
+
+/// The sender's identity and role, unless it has no business reading.
+pub(crate) fn authorize(
+    rows: Rows<'_, impl Store>,
+    sender: &Sender,
+    now: u64,
+) -> Result<(Identity, Role), Stop> {
+    let identity: Identity = rows.get(sender.identity(), "")?.ok_or(Code::Unauthorized)?;
+    match rows.get::<Authority>(sender.identity(), sender.device())? {
+        _ if identity.is_gone(now) => Err(Code::Gone.into()),
+        Some(Authority { revoked: true, .. }) => Err(Code::Revoked.into()),
+        Some(Authority { role: role @ Role::Personal, .. }) => Ok((identity, role)),
+        _ => Err(Code::Unauthorized.into()),
+    }
+}
+
+pub(crate) fn query(
+    rows: Rows<'_, impl Store>,
+    sender: &Sender,
+    query: &Query,
+    now: u64,
+) -> Result<View, Stop> {
+    let ((identity, role), id) = (authorize(rows, sender, now)?, sender.identity());
+    let (version, rotated) = (identity.version, identity.rotation.is_some());
+    Ok(match query {
+        Query::Caller => {
+            let Identity { account, store, .. } = identity;
+            View::Caller(Caller { role, account, store, version, now, rotated })
+        }
+        Query::Listing { after } => View::Listing(listing(rows, &identity, after, now)?),
+        Query::Cell(cell) => {
+            let cell = rows.get(id, cell)?.ok_or(Code::NotFound)?;
+            View::Cell(Box::new(CellView { version, now, rotated, cell }))
+        }
+        Query::Session(session) => {
+            let found = rows.get::<Session>(id, format_args!("{}/{session}", sender.device()))?;
+            let (sequence, closed) = found.map_or((0, false), |it| (it.sequence, it.last.is_none()));
+            View::Session(SessionView { sequence, closed })
+        }
+        Query::Presence => {
+            let present = |device: Device| Present {
+                device: device.id,
+                last_seen: device.last_seen,
+                online: !device.revoked && now < device.last_seen.saturating_add(2 * RENEWAL),
+            };
+            let devices = rows.list(id, "", DEVICES as usize)?.into_iter().map(present).collect();
+            View::Presence(Presence { now, devices })
+        }
+        Query::Rotation => {
+            let rotation = identity.rotation.as_ref();
+            let retire_at = rotation.and_then(|it| it.retire_at);
+            View::Rotation(RotationView {
+                state: match (rotation, retire_at) {
+                    (None, _) => RotationState::Active,
+                    (_, None) => RotationState::Frozen,
+                    _ => RotationState::Retired,
+                },
+                by: rotation.map(|it| it.by),
+                at: rotation.map(|it| it.at),
+                retire_at,
+                successor: rotation.and_then(|it| it.successor),
+                grant: rotation.and_then(|it| it.grants.get(&sender.device()).cloned()),
+            })
+        }
+    })
+}
+
+pub(crate) fn survey(rows: Rows<'_, impl Store>, survey: &Survey, now: u64) -> Result<View, Stop> {
+    Ok(match survey {
+        Survey::Identity(id) => View::Identities { now, identities: Vec::from_iter(rows.get(*id, "")?) },
+        Survey::Identities { after } => {
+            let after = after.map(|id| Identity::key(id, ""));
+            View::Identities { now, identities: rows.across(after.as_deref(), BATCH)? }
+        }
+        Survey::Listing { identity, after } => {
+            View::Listing(listing(rows, &rows.get(*identity, "")?.ok_or(Code::NotFound)?, after, now)?)
+        }
+        Survey::Outbox { after } => {
+            let after = after.as_ref().map(|it| Undelivered::key(it.identity, &it.code));
+            View::Outbox(rows.across(after.as_deref(), BATCH)?)
+        }
+        Survey::Join(Undelivered { identity, code }) => {
+            View::Join { now, join: Box::new(rows.get(*identity, code)?.ok_or(Code::RequestGone)?) }
+        }
+        Survey::Keys(identity) => {
+            let mut keys = Vec::new();
+            for family in FAMILIES {
+                let found = rows.0.scan(&format!("{family}/{identity}/"), "", BATCH - keys.len());
+                keys.extend(found.map_err(Fault::from)?.into_iter().map(|(key, _)| key));
+            }
+            View::Keys(keys)
+        }
+    })
+}
+
+fn listing(rows: Rows<'_, impl Store>, identity: &Identity, after: &str, now: u64) -> Result<Listing, Fault> {
+    let (id, &Identity { version, bytes, ceiling, vault, .. }) = (identity.root.identity(), identity);
+    let mut cells: Vec<Cell> = rows.list(id, after, PAGE)?;
+    cells.iter_mut().for_each(|cell| cell.frames = Vec::new());
+    let next = cells.last().filter(|_| cells.len() == PAGE).map(|last| last.id.clone());
+    let devices = rows.list(id, "", DEVICES as usize)?;
+    Ok(Listing { identity: id, version, now, bytes, ceiling, vault, devices, cells, next })
+}
