@@ -96,6 +96,10 @@ timings! {
     script_limit = 300,
     /// How long a finished job is kept.
     job_retention = 72 * 3600,
+    /// A voter of the directory stands for election after missing its leader for half to all of this time.
+    election = 1,
+    /// How long a request to the directory waits for a majority.
+    directory_wait = 5,
 }
 
 impl Timing {
