@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::session::Turn;
 use self::txn::Txn;
 use crate::limits::{BATCH, READ_SET_BYTES, SKEW};
-use crate::records::{Account, Authority, Receipt, RelayKey, Row, Session};
+use crate::records::{Account, Authority, Hint, Receipt, RelayKey, Row, Session};
 use crate::{
     Answer, Cell, Change, Code, Command, Device, DeviceId, Identity, Join, Role, Signed, StoreError,
     Undelivered,
@@ -36,8 +36,10 @@ pub struct Context<'a> {
 /// What a command comes to.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Evaluated {
-    /// For the caller. Its `now` is the new committed time.
+    /// For the caller. A retry gets the first answer, with the time that it bore then.
     pub answer: Answer,
+    /// The new committed time.
+    pub now: u64,
     /// For the store.
     pub writes: RowSet,
 }
@@ -99,7 +101,8 @@ fn require(holds: bool, otherwise: Code) -> Result<(), Stop> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
-/// The keys of all the rows that [`evaluate`] may read or write for this command.
+/// The keys of all the rows that [`evaluate`] may read or write for this command. A purge also deletes the
+/// rows that it names, unread.
 pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
     let Signed { command: Command { identity, session, change, .. }, actor, .. } = signed;
     let (id, actor) = (*identity, *actor);
@@ -112,8 +115,9 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
     }
     keys.extend(cells::named(change).map(|cell| Cell::key(id, cell)));
     match change {
-        Change::Create { saved, .. } | Change::Publish { saved, .. } => {
-            keys.extend([Receipt::key(id, Receipt::name(actor, saved)), Device::key(id, actor)]);
+        Change::Create { cell, saved, .. } | Change::Publish { cell, saved, .. } => {
+            let receipt = Receipt::key(id, Receipt::name(actor, saved));
+            keys.extend([receipt, Hint::key(id, cell), Device::key(id, actor)]);
         }
         Change::Acquire { .. } | Change::Seen {} => keys.extend([Device::key(id, actor)]),
         Change::UpsertDevice { device, .. } | Change::Revoke { device } => keys.extend(enrollment(*device)),
@@ -159,10 +163,11 @@ pub fn evaluate(context: Context<'_>, signed: &Signed, rows: &RowSet) -> Result<
     let now = context.committed.max(context.ingress);
     let mut txn = Txn::new(signed, rows, now);
     Ok(match sift(judge(context.cluster, signed, &mut txn))? {
-        Ok(answer) => Evaluated { answer, writes: txn.into_writes() },
+        Ok(answer) => Evaluated { answer, now, writes: txn.into_writes() },
         // Whoever is refused this early learns nothing, and changes nothing.
         Err(code) => Evaluated {
             answer: Answer { code, now, version: 0, recorded: false, cell: None, items: Vec::new() },
+            now,
             writes: RowSet::new(),
         },
     })

@@ -39,6 +39,7 @@ families!(
     Authority = "authority",
     Device = "device",
     Cell = "cell",
+    Hint = "hint",
     Session = "session",
     Join = "join",
     Undelivered = "outbox",
@@ -158,6 +159,7 @@ pub struct Cell {
     pub keys: Sealed,
     pub head: Hash,
     pub rid: Rid,
+    /// The head's frame hint. It is stored apart, and only a read of this one cell fills it in.
     pub frames: Vec<Rid>,
     pub size: u64,
     pub class: String,
@@ -171,6 +173,13 @@ impl Cell {
         let Lease { device, fence, expires, .. } = self.lease;
         Standing { head: self.head, rid: self.rid, device, fence, expires }
     }
+}
+
+/// A cell's frame hint. In the cell's row it would be rewritten with each renewal, and a renewal of many
+/// cells would outgrow the limit on a read-set.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Hint {
+    pub(crate) frames: Vec<Rid>,
 }
 
 /// The timed right to write a cell.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::evaluate::Stop;
 use crate::limits::{BATCH, DEVICES, RENEWAL};
-use crate::records::{Authority, FAMILIES, Row, Session};
+use crate::records::{Authority, FAMILIES, Hint, Row, Session};
 use crate::store::{Rows, Store};
 use crate::wire::{Caller, CellView, Listing, Presence, Present, RotationState, RotationView, SessionView};
 use crate::{Cell, Code, Device, Fault, Identity, IdentityId, Join, Role, Sender, Undelivered};
@@ -88,7 +88,8 @@ pub(crate) fn query(
         }
         Query::Listing { after } => View::Listing(listing(rows, &identity, after, now)?),
         Query::Cell(cell) => {
-            let cell = rows.get(id, cell)?.ok_or(Code::NotFound)?;
+            let Hint { frames } = rows.get(id, cell)?.unwrap_or_default();
+            let cell = Cell { frames, ..rows.get(id, cell)?.ok_or(Code::NotFound)? };
             View::Cell(Box::new(CellView { version, now, rotated, cell }))
         }
         Query::Session(session) => {
@@ -154,8 +155,7 @@ pub(crate) fn survey(rows: Rows<'_, impl Store>, survey: &Survey, now: u64) -> R
 
 fn listing(rows: Rows<'_, impl Store>, identity: &Identity, after: &str, now: u64) -> Result<Listing, Fault> {
     let (id, &Identity { version, bytes, ceiling, vault, .. }) = (identity.root.identity(), identity);
-    let mut cells: Vec<Cell> = rows.list(id, after, PAGE)?;
-    cells.iter_mut().for_each(|cell| cell.frames = Vec::new());
+    let cells: Vec<Cell> = rows.list(id, after, PAGE)?;
     let next = cells.last().filter(|_| cells.len() == PAGE).map(|last| last.id.clone());
     let devices = rows.list(id, "", DEVICES as usize)?;
     Ok(Listing { identity: id, version, now, bytes, ceiling, vault, devices, cells, next })

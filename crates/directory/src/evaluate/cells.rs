@@ -3,8 +3,10 @@
 use super::txn::Txn;
 use super::{Stop, devices, require, sift};
 use crate::id::is_plain;
-use crate::limits::{BATCH, EVIDENCE, FRAME_HINTS, GRANT_BYTES, ID_BYTES, LEASE, NAME_BYTES, WORD_BYTES};
-use crate::records::Receipt;
+use crate::limits::{
+    BATCH, EVIDENCE, FRAME_HINTS, GRANT_BYTES, ID_BYTES, LEASE, NAME_BYTES, SKEW, WORD_BYTES,
+};
+use crate::records::{Hint, Receipt};
 use crate::{Cell, Change, Code, DeviceId, Hash, Hold, Holder, Lease, Saved, Sealed};
 
 /// The one cell that a change is about.
@@ -37,9 +39,14 @@ fn lease(txn: &Txn<'_>, fence: u64) -> Lease {
 }
 
 /// A receipt is good for one head. Spending it keeps a busy identity from filling up with them.
-fn spend_receipt(txn: &mut Txn<'_>, saved: &Saved) -> Result<(), Stop> {
+fn spend_receipt(txn: &mut Txn<'_>, cell: &str, saved: &Saved) -> Result<(), Stop> {
     let name = Receipt::name(txn.actor, saved);
     require(saved.class.len() <= WORD_BYTES && txn.get::<Receipt>(name)?.is_some(), Code::BadRequest)?;
+    if saved.frames.is_empty() {
+        txn.delete::<Hint>(cell)?;
+    } else {
+        txn.put(cell, &Hint { frames: saved.frames.clone() })?;
+    }
     Ok(txn.delete::<Receipt>(name)?)
 }
 
@@ -54,8 +61,8 @@ pub(super) fn create(
     require([id, shelf].into_iter().chain(parent).all(|id| is_plain(id, ID_BYTES)), Code::BadRequest)?;
     require(txn.get::<Cell>(id)?.is_none(), Code::Exists)?;
     require(title.0.len() <= NAME_BYTES && keys.0.len() <= GRANT_BYTES, Code::BadRequest)?;
-    spend_receipt(txn, saved)?;
-    let Saved { head, rid, frames, size, class } = saved.clone();
+    spend_receipt(txn, id, saved)?;
+    let Saved { head, rid, size, class, .. } = saved.clone();
     let cell = Cell {
         id: id.to_owned(),
         parent: parent.map(str::to_owned),
@@ -64,7 +71,7 @@ pub(super) fn create(
         keys: keys.clone(),
         head,
         rid,
-        frames,
+        frames: Vec::new(),
         size,
         class,
         durable_at: txn.now,
@@ -100,12 +107,12 @@ pub(super) fn publish(
     let cell = held(txn, id, txn.actor, fence)?;
     require(cell.head == old_head, Code::HeadMoved)?;
     require(title.0.len() <= NAME_BYTES, Code::BadRequest)?;
-    spend_receipt(txn, saved)?;
-    let Saved { head, rid, frames, size, class } = saved.clone();
+    spend_receipt(txn, id, saved)?;
+    let Saved { head, rid, size, class, .. } = saved.clone();
     let title = if title.0.is_empty() { &cell.title } else { title }.clone();
     let (durable_at, lease) = (txn.now, lease(txn, fence));
     devices::see(txn, txn.actor)?;
-    Ok(txn.show(id, &Cell { head, rid, frames, size, class, title, durable_at, lease, ..cell })?)
+    Ok(txn.show(id, &Cell { head, rid, size, class, title, durable_at, lease, ..cell })?)
 }
 
 pub(super) fn release(txn: &mut Txn<'_>, id: &str, fence: u64, quiet: bool) -> Result<(), Stop> {
@@ -135,8 +142,10 @@ pub(super) fn renew(
     evidence: u64,
     holds: &[Hold],
 ) -> Result<Vec<Code>, Stop> {
-    let is_fresh = txn.now.checked_sub(evidence).is_some_and(|age| age <= EVIDENCE);
+    // The clock of the member that saw the device may be ahead of the leader's.
+    let is_fresh = (txn.now.saturating_sub(EVIDENCE)..=txn.now.saturating_add(SKEW)).contains(&evidence);
     require(holds.len() <= BATCH && is_fresh, Code::BadRequest)?;
+    let evidence = evidence.min(txn.now);
     devices::require_active(txn, device)?;
     devices::see(txn, device)?;
     let mut renew = |Hold { cell: id, fence }: &Hold| {

@@ -43,11 +43,15 @@ pub(super) fn upsert(
     Ok(txn.show(id, &device)?)
 }
 
+pub(super) fn require_unrevoked(txn: &Txn<'_>, id: DeviceId) -> Result<(), Stop> {
+    require(txn.get::<Device>(id)?.is_none_or(|device| !device.revoked), Code::Revoked)
+}
+
 /// Gives a key a person's authority. Doing so again changes nothing.
 pub(super) fn enroll(txn: &mut Txn<'_>, identity: &mut Identity, enrollee: &Enrollee) -> Result<(), Stop> {
     let Enrollee { certificate, name, platform } = enrollee.clone();
     let id = certificate.key.device();
-    require(txn.get::<Device>(id)?.is_none_or(|device| !device.revoked), Code::Revoked)?;
+    require_unrevoked(txn, id)?;
     let is_sound = certificate.is_from(&identity.root, Purpose::Device);
     require(is_sound && name.0.len() <= NAME_BYTES && platform.len() <= WORD_BYTES, Code::BadRequest)?;
     if grant(txn, id, Role::Personal)? {

@@ -23,7 +23,7 @@ pub(super) fn found(
     if let Some(existing) = existing {
         let is_repeat =
             txn.get::<Authority>(recovery.key.device())?.is_some_and(|it| it.role == Role::Recovery);
-        return require(is_repeat, Code::Exists).map(|()| existing);
+        return require(is_repeat && existing.account == account, Code::Exists).map(|()| existing);
     }
     let Account { identities } = txn.get(account)?.unwrap_or_default();
     require(identities < IDENTITIES_PER_ACCOUNT, Code::Capacity)?;
@@ -58,6 +58,7 @@ fn succeed(txn: &mut Txn<'_>, identity: &mut Identity, predecessor: Predecessor)
     let rotation = old.rotation.as_mut().ok_or(Code::RotationStep)?;
     require(rotation.by == predecessor.device && rotation.retire_at.is_none(), Code::Rotated)?;
     rotation.successor = Some(txn.identity);
+    old.version += 1;
     (identity.store, identity.ceiling) = (old.store, old.ceiling);
     Ok(txn.put_free_at(key, pack(&old))?)
 }
@@ -124,7 +125,7 @@ pub(super) fn purge(
     require(identity.is_gone(txn.now), Code::RotationStep)?;
     let prefixes: Vec<_> = FAMILIES.iter().map(|family| format!("{family}/{}/", txn.identity)).collect();
     let are_its_own = rows.iter().all(|key| prefixes.iter().any(|prefix| key.starts_with(prefix)));
-    require(are_its_own && account == identity.account, Code::BadRequest)?;
+    require(are_its_own && rows.len() <= BATCH && account == identity.account, Code::BadRequest)?;
     rows.iter().for_each(|key| txn.discard(key));
     if rows.is_empty() && !identity.purged {
         let Account { identities } = txn.get(account)?.unwrap_or_default();

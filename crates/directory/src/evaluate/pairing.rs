@@ -13,9 +13,10 @@ pub(super) fn admit(txn: &mut Txn<'_>, request: &LinkRequest) -> Result<(), Stop
     require(request.applicant.is_valid() && is_timely, Code::BadRequest)?;
     let code = request.applicant.code();
     match txn.get::<Join>(&code)? {
-        // A device whose relay forgot it asks again, and is then given another expiry.
-        Some(known) => require(known.request.applicant == request.applicant, Code::Conflict),
-        None => Ok(txn.put(code, &Join { request: request.clone(), decision: None, outcome: None })?),
+        Some(known) if known.request.applicant != request.applicant => Err(Code::Conflict.into()),
+        Some(known) if known.decision.is_some() || known.request.expires >= request.expires => Ok(()),
+        // A device that waited in vain, or whose relay forgot it, asks again and is given a later expiry.
+        _ => Ok(txn.put(code, &Join { request: request.clone(), decision: None, outcome: None })?),
     }
 }
 
@@ -43,10 +44,9 @@ pub(super) fn approve(
     let decision = Decision::Approved { root: identity.root, certificate, grant: grant.clone() };
     let Some(join) = undecided(txn, code, &decision)? else { return Ok(()) };
     let applicant = &join.request.applicant;
-    require(
-        certificate.key == applicant.key && (1..=GRANT_BYTES).contains(&grant.0.len()),
-        Code::BadRequest,
-    )?;
+    require(certificate.key == applicant.key && !grant.0.is_empty(), Code::BadRequest)?;
+    devices::require_unrevoked(txn, certificate.key.device())?;
+    require(grant.0.len() <= GRANT_BYTES, Code::BadRequest)?;
     let platform = applicant.platform.clone();
     devices::enroll(txn, identity, &Enrollee { certificate, name: Sealed::default(), platform })?;
     decide(txn, code, join, decision)
