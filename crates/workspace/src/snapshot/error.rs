@@ -1,0 +1,93 @@
+//! What can go wrong with a snapshot.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use covey_directory::Rid;
+
+/// The error of a [`Frames`](super::Frames), which its owner can downcast again.
+pub type StoreError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a snapshot was not saved, read or installed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The store of frames failed.
+    #[error(transparent)]
+    Store(StoreError),
+    /// The workspace's folder is not there.
+    #[error("the folder {} is missing; connect its disk, or take the workspace into another folder", .0.display())]
+    NoFolder(PathBuf),
+    /// The file system refused.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// A verb.
+        action: &'static str,
+        /// What it was done to.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+    /// The ignore file makes no sense.
+    #[error("cannot use {}: {cause}; correct or remove that file", file.display())]
+    IgnoreFile {
+        /// Where it is.
+        file: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A frame is not what was stored.
+    #[error(
+        "the stored frame {0} is damaged, or sealed with a key that this device lacks; try another node, \
+         or restore an earlier snapshot"
+    )]
+    DamagedFrame(Rid),
+    /// Something that another device made is malformed.
+    #[error("{0} is malformed, and was not used")]
+    Damaged(&'static str),
+    /// Something is in a format that this version does not know.
+    #[error("{thing} has format {format}, which this version of Covey cannot read; upgrade Covey here")]
+    Format {
+        /// What it is.
+        thing: &'static str,
+        /// The number that it bears.
+        format: u32,
+    },
+    /// Something could not be serialised, compressed or sealed.
+    #[error("cannot encode {0}; this is a fault in Covey, please report it")]
+    Encode(&'static str),
+    /// The list of files would be too long.
+    #[error(
+        "a workspace holds at most about 3 million files or 380 GiB; split the folder, or leave some of it \
+         out in .coveyignore"
+    )]
+    TooLarge,
+    /// The keys would no longer fit their place in the directory.
+    #[error("this workspace's key cannot be changed again; create a new workspace from its folder")]
+    TooManyEpochs,
+    /// Two names of a snapshot are one name to this disk.
+    #[error(
+        "this disk cannot tell {} from {}; rename one of them on the device that saved them",
+        first.display(),
+        second.display()
+    )]
+    Twins {
+        /// Relative to the workspace's top.
+        first: PathBuf,
+        /// Likewise.
+        second: PathBuf,
+    },
+    /// This disk does not allow a name of a snapshot.
+    #[error("this disk cannot hold {}: {cause}; rename it on the device that saved it", place.display())]
+    UnfitName {
+        /// Relative to the workspace's top.
+        place: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+}

@@ -1,0 +1,248 @@
+//! The list of what a folder holds, and the tree of small objects that it is stored as.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::chunks::{FILE_CHUNKS, MANIFEST_CHUNKS};
+use super::frames::fetch;
+use super::packer::Packer;
+use super::rules::is_reserved;
+use super::{ContentKeys, Error, Frames, Reference};
+
+/// About three million files, or 380 GiB in large ones.
+pub(super) const MAX_BYTES: u64 = 512 << 20;
+const MAX_DEPTH: u8 = 8;
+const MAX_PATH_BYTES: usize = 4096;
+
+pub(super) const MODE_BITS: u32 = 0o777;
+
+/// A path below the top of a workspace, as bytes. In their order a folder's contents follow it directly.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Place(#[serde(with = "serde_bytes")] pub(super) Vec<u8>);
+
+impl Place {
+    /// Relative to the top.
+    pub fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.0))
+    }
+
+    pub(super) fn child(&self, name: &OsStr) -> Self {
+        let separator: &[u8] = if self.0.is_empty() { b"" } else { b"/" };
+        Self([&self.0, separator, name.as_bytes()].concat())
+    }
+
+    /// Empty for the top.
+    pub(super) fn parent(&self) -> &[u8] {
+        &self.0[..self.0.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
+    }
+
+    fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split(|&byte| byte == b'/')
+    }
+
+    fn is_valid(&self) -> bool {
+        let is_plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !is_reserved(name);
+        is_path(&self.0) && self.names().all(is_plain)
+    }
+}
+
+impl Ord for Place {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // As if the separator were the least of all bytes.
+        let rank = |byte: Option<&u8>| byte.map(|&byte| (byte != b'/', byte));
+        let shared = self.0.iter().zip(&other.0).take_while(|(a, b)| a == b).count();
+        rank(self.0.get(shared)).cmp(&rank(other.0.get(shared)))
+    }
+}
+
+impl PartialOrd for Place {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+fn is_path(bytes: &[u8]) -> bool {
+    (1..=MAX_PATH_BYTES).contains(&bytes.len()) && !bytes.contains(&0)
+}
+
+/// One file, folder or symbolic link.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Where it is.
+    pub place: Place,
+    /// Permission bits, without set-id and sticky; 0 for a link.
+    pub mode: u32,
+    /// What it is.
+    pub kind: Kind,
+}
+
+/// Only files have dates: a folder's changes with every lock file and ignored file that comes and goes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// A folder, which may be empty.
+    #[serde(rename = "d")]
+    Folder,
+    /// A regular file.
+    #[serde(rename = "f")]
+    File {
+        /// Unix seconds and nanoseconds.
+        modified: (i64, u32),
+        /// Its bytes, in order.
+        chunks: Vec<Reference>,
+    },
+    /// A symbolic link and its target.
+    #[serde(rename = "l")]
+    Link(#[serde(with = "serde_bytes")] Vec<u8>),
+}
+
+impl Entry {
+    pub(super) fn chunks(&self) -> &[Reference] {
+        match &self.kind {
+            Kind::File { chunks, .. } => chunks,
+            _ => &[],
+        }
+    }
+
+    /// Each chunk, and where in the file it starts.
+    pub(super) fn spans(&self) -> impl Iterator<Item = (u64, &Reference)> {
+        self.chunks()
+            .iter()
+            .scan(0, |next, chunk| Some((std::mem::replace(next, *next + u64::from(chunk.size)), chunk)))
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.chunks().iter().map(|chunk| u64::from(chunk.size)).sum()
+    }
+
+    pub(super) fn is_folder(&self) -> bool {
+        self.kind == Kind::Folder
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        matches!(self.kind, Kind::File { .. })
+    }
+
+    /// A file's mode and date.
+    pub(super) fn attributes(&self) -> Option<(u32, (i64, u32))> {
+        match self.kind {
+            Kind::File { modified, .. } => Some((self.mode, modified)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn holds_same(&self, other: &Self) -> bool {
+        self.kind.holds_same(&other.kind)
+    }
+}
+
+impl Kind {
+    /// Whether both are of one kind and hold the same, whatever their dates.
+    pub(super) fn holds_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { chunks: a, .. }, Self::File { chunks: b, .. }) => {
+                a.iter().map(|chunk| chunk.id).eq(b.iter().map(|chunk| chunk.id))
+            }
+            (a, b) => a == b,
+        }
+    }
+}
+
+/// About how much of a manifest a file of this size takes, so that too much is refused before it is read.
+pub(super) fn room_for(place: &Place, size: u64) -> u64 {
+    const ENTRY_BYTES: u64 = 24;
+    const REFERENCE_BYTES: u64 = 85;
+    ENTRY_BYTES + place.0.len() as u64 + REFERENCE_BYTES * size.div_ceil(FILE_CHUNKS.average as u64)
+}
+
+/// The position of `place` among sorted entries.
+pub(super) fn position(entries: &[Entry], place: &Place) -> Option<usize> {
+    entries.binary_search_by(|entry| entry.place.cmp(place)).ok()
+}
+
+pub(super) fn find<'a>(entries: &'a [Entry], place: &Place) -> Option<&'a Entry> {
+    position(entries, place).map(|found| &entries[found])
+}
+
+/// Whether installing these can only write below the top, and never through a link.
+pub(super) fn is_valid(entries: &[Entry]) -> bool {
+    let is_sound = |entry: &Entry| match &entry.kind {
+        Kind::Folder => true,
+        Kind::File { modified, chunks } => {
+            modified.1 < 1_000_000_000 && chunks.iter().all(Reference::is_sane)
+        }
+        Kind::Link(target) => is_path(target),
+    };
+    let mut open: Vec<&[u8]> = vec![b""];
+    entries.is_sorted_by(|a, b| a.place < b.place)
+        && entries.iter().all(|entry| {
+            while open.pop_if(|folder| *folder != entry.place.parent()).is_some() {}
+            let has_parent = !open.is_empty();
+            open.extend(entry.is_folder().then_some(&entry.place.0[..]));
+            has_parent && entry.place.is_valid() && entry.mode <= MODE_BITS && is_sound(entry)
+        })
+}
+
+/// The top of a stored manifest.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Root {
+    object: Reference,
+    /// How many lists of references lie above the entries.
+    depth: u8,
+}
+
+/// Packs the entries, then the list of their chunks, and so on until one chunk is left. Also gives
+/// every object used.
+pub(super) fn write(packer: &mut Packer, entries: &[Entry]) -> Result<(Root, Vec<Reference>), Error> {
+    let (mut level, mut depth, mut objects) = (rmp_serde::to_vec(entries), 0, Vec::new());
+    loop {
+        let bytes = level.map_err(|_| Error::Encode("a manifest"))?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(Error::TooLarge);
+        }
+        let chunks = packer.add(&bytes[..], MANIFEST_CHUNKS).map_err(|_| Error::Encode("a manifest"))??;
+        objects.extend(&chunks);
+        if let [object] = chunks[..] {
+            return Ok((Root { object, depth }, objects));
+        }
+        (level, depth) = (rmp_serde::to_vec(&chunks), depth + 1);
+    }
+}
+
+/// The checked entries, and every object that they were stored in.
+pub(super) fn read(
+    keys: &ContentKeys,
+    store: &dyn Frames,
+    root: Root,
+) -> Result<(Vec<Entry>, Vec<Reference>), Error> {
+    let damaged = || Error::Damaged("a snapshot's list of files");
+    if root.depth > MAX_DEPTH {
+        return Err(damaged());
+    }
+    let (mut level, mut objects) = (vec![root.object], Vec::new());
+    let mut join = |level: Vec<Reference>| {
+        if level.iter().map(|chunk| u64::from(chunk.size)).sum::<u64>() > MAX_BYTES {
+            return Err(damaged());
+        }
+        let chunks = Mutex::new(HashMap::new());
+        fetch(keys, store, level.clone(), |object, chunk| {
+            chunks.lock().insert(object.id, chunk);
+            Ok(())
+        })?;
+        let chunks = chunks.into_inner();
+        let bytes: Vec<&[u8]> =
+            level.iter().filter_map(|object| Some(&chunks.get(&object.id)?[..])).collect();
+        objects.extend(level);
+        Ok(bytes.concat())
+    };
+    for _ in 0..root.depth {
+        level = rmp_serde::from_slice(&join(level)?).map_err(|_| damaged())?;
+    }
+    let entries: Vec<Entry> = rmp_serde::from_slice(&join(level)?).map_err(|_| damaged())?;
+    if is_valid(&entries) { Ok((entries, objects)) } else { Err(damaged()) }
+}
