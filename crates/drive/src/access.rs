@@ -2,6 +2,7 @@
 //!
 //! What a user may not read does not exist for them. A folder on the way to one that they may read shows
 //! as a bare passage. A change that is not allowed is refused in the same words whatever is at the path.
+//! The frames' area is closed to every user, administrators too.
 
 use std::sync::Arc;
 
@@ -64,14 +65,20 @@ impl Scope {
         is_bound.then(|| self.namespace.index.committed().permissions)
     }
 
+    /// Users stay out of the frames' area, and whoever stores frames stays in it.
+    fn is_barred(&self, path: &DrivePath) -> bool {
+        self.space == Space::Cluster && path.is_in_frame_area() != self.is_for_frames
+    }
+
     pub(crate) fn may(&self, level: Level, path: &DrivePath) -> bool {
-        self.limits.as_ref().is_none_or(|limits| limits.level(&self.who, path) >= level)
+        !self.is_barred(path)
+            && self.limits.as_ref().is_none_or(|limits| limits.level(&self.who, path) >= level)
     }
 
     /// Whether the user may read `path`, or something below it.
     fn may_enter(&self, path: &DrivePath) -> bool {
         let leads_on = |it: &Arc<Permissions>| it.levels_within(&self.who, path).any(|it| it >= Level::Read);
-        path.is_root() || self.limits.as_ref().is_none_or(leads_on)
+        path.is_root() || (!self.is_barred(path) && self.limits.as_ref().is_none_or(leads_on))
     }
 
     pub(crate) fn may_see(&self, shown: &Shown) -> bool {
@@ -119,6 +126,9 @@ impl Scope {
     }
 
     pub(crate) fn require_write(&self, path: &DrivePath) -> Result<(), DriveError> {
+        if self.is_barred(path) {
+            return Err(DriveError::FrameArea);
+        }
         if self.may(Level::Write, path) { Ok(()) } else { Err(DriveError::ReadOnly(self.outer(path))) }
     }
 
@@ -141,7 +151,7 @@ impl Scope {
         fetch: impl Fn(View<'_>, Option<&DrivePath>, u32) -> Result<Vec<T>, DriveError> + Send + Sync + 'static,
     ) -> Result<Vec<T>, DriveError> {
         let (fetch, limit, mut page) = (Arc::new(fetch), limit.min(PAGE), Vec::new());
-        let asked = if self.limits.is_some() { PAGE } else { limit };
+        let mut asked = if self.limits.is_some() { PAGE } else { limit };
         while page.len() < limit {
             let fetch = fetch.clone();
             let read = move |scope: &Self, view: View<'_>| {
@@ -155,7 +165,7 @@ impl Scope {
             let (seen, next) = self.read(read).await?;
             page.extend(seen);
             let Some(next) = next else { break };
-            after = Some(next);
+            (after, asked) = (Some(next), PAGE);
         }
         page.truncate(limit);
         Ok(page)

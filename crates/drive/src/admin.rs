@@ -100,6 +100,9 @@ impl Drive {
     }
 
     async fn store_policy(&self, folder: &DrivePath, policy: Option<Policy>) -> Result<(), DriveError> {
+        if folder.is_in_frame_area() {
+            return Err(DriveError::FrameArea);
+        }
         let folder = folder.clone();
         self.cluster()?.lay_down(move |txn| txn.set_policy(&folder, policy)).await
     }

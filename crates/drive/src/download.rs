@@ -18,6 +18,7 @@ use crate::budget::Share;
 use crate::namespace::{Namespace, blocking};
 use crate::placement::Target;
 use crate::remote::Remote;
+use crate::scope::Scope;
 use crate::{Drive, DriveError, Entry, wire};
 
 /// Chunks being read at once from a local copy, and from a remote one.
@@ -39,9 +40,14 @@ impl Drive {
         entry: &Entry,
         range: Range<u64>,
     ) -> Result<Download, DriveError> {
-        let scope = self.scope(who, space).await?;
-        let at = Vpath { space, path: entry.path.clone() };
-        if !scope.may(covey_index::Level::Read, &entry.path) {
+        self.scope(who, space).await?.download(entry, range).await
+    }
+}
+
+impl Scope {
+    pub(crate) async fn download(self, entry: &Entry, range: Range<u64>) -> Result<Download, DriveError> {
+        let at = Vpath { space: self.space, path: entry.path.clone() };
+        if !self.may(covey_index::Level::Read, &entry.path) {
             return Err(DriveError::NotFound(at));
         }
         let Some(body) = entry.body else { return Err(DriveError::IsFolder(at)) };
@@ -51,9 +57,9 @@ impl Drive {
         }
         let numbers = range.start / CHUNK_BYTES as u64..range.end.div_ceil(CHUNK_BYTES as u64);
         let mut chunks =
-            Chunks::new(scope.namespace.clone(), at, scope.inner(&entry.path)?, body, numbers, &[]);
+            Chunks::new(self.namespace.clone(), at, self.inner(&entry.path)?, body, numbers, &[]);
         let first = chunks.next().await?;
-        let rest = stream::try_unfold((chunks, scope), async |(mut chunks, scope)| {
+        let rest = stream::try_unfold((chunks, self), async |(mut chunks, scope)| {
             scope.check_standing()?;
             Ok(chunks.next().await?.map(|it| (it, (chunks, scope))))
         });

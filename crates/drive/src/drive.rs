@@ -173,7 +173,8 @@ impl Drive {
             Space::User => (&self.0.private, DrivePath::root().join(&who.id)?),
         };
         namespace.ready().await?;
-        let scope = Scope { namespace: namespace.clone(), who: who.clone(), space, home, limits: None };
+        let (namespace, who) = (namespace.clone(), who.clone());
+        let scope = Scope { namespace, who, space, home, limits: None, is_for_frames: false };
         Ok(Scope { limits: scope.current_limits(), ..scope })
     }
 }

@@ -72,6 +72,8 @@ pub enum DriveError {
     NotAdmin,
     #[error("you may not change {0}; an admin can allow it with `covey permission set`")]
     ReadOnly(Vpath),
+    #[error("`/.covey-workspaces` is reserved for the encrypted data of workspaces; choose another name")]
+    FrameArea,
     #[error("{0} holds a folder that you may not change; ask an admin, or take the rest one by one")]
     Guarded(Vpath),
     #[error("{0} has permissions of its own, which would move with it; ask an admin")]
@@ -205,7 +207,7 @@ impl DriveError {
                 ErrorKind::Forbidden
             }
             E::NoPermission(_) | E::NoShare => ErrorKind::NotFound,
-            E::DelegatedShare => ErrorKind::Forbidden,
+            E::DelegatedShare | E::FrameArea => ErrorKind::Forbidden,
             E::ShareLifetime | E::SharedRoot | E::TooManyShares(_) => ErrorKind::Invalid,
             E::TooManyPermissions(_) => ErrorKind::Invalid,
             E::Rule(RuleError::NoSuchNode(_)) => ErrorKind::NotFound,

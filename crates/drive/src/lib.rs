@@ -18,6 +18,7 @@ mod entry;
 mod error;
 mod fetch;
 mod folders;
+mod frames;
 mod gate;
 mod history;
 mod holder;
@@ -53,6 +54,7 @@ pub use entry::{
     Amendment, Condition, Entry, Etags, MoveOptions, PropertyChange, Quota, WriteOptions, Written,
 };
 pub use error::{DriveError, ErrorKind};
+pub use frames::{FrameError, Frames};
 pub use gate::Closure;
 pub use history::{Emptied, OldEntry, RestoreOptions, Restored};
 pub use placement::{KnownVolume, load_of};

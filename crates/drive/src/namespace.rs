@@ -128,12 +128,13 @@ impl Namespace {
     }
 
     pub(crate) fn policy_for(&self, path: &DrivePath) -> Policy {
-        self.index.committed().policies.nearest(path).unwrap_or_else(|| {
+        let policy = self.index.committed().policies.nearest(path).unwrap_or_else(|| {
             let roster = self.peers.as_ref().map(|peers| peers.membership.roster());
             Policy::default_for(
                 roster.map_or(1, |it| it.members.iter().filter(|m| !m.volumes.is_empty()).count()),
             )
-        })
+        });
+        if path.is_in_frame_area() { Policy { write_copies: self.frame_holders(), ..policy } } else { policy }
     }
 
     pub(crate) fn volumes(&self) -> Vec<Arc<Volume>> {

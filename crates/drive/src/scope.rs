@@ -22,6 +22,8 @@ pub(crate) struct Scope {
     pub(crate) home: DrivePath,
     /// The permissions that bound the user when the call began.
     pub(crate) limits: Option<Arc<Permissions>>,
+    /// Whether this is the way in of [`Frames`](crate::Frames), and no user's.
+    pub(crate) is_for_frames: bool,
 }
 
 impl Scope {

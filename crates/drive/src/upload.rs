@@ -51,7 +51,12 @@ impl Drive {
         at: &Vpath,
         options: WriteOptions,
     ) -> Result<Upload, DriveError> {
-        let scope = self.scope(who, at.space).await?;
+        Upload::begin(self.scope(who, at.space).await?, at, options).await
+    }
+}
+
+impl Upload {
+    pub(crate) async fn begin(scope: Scope, at: &Vpath, options: WriteOptions) -> Result<Self, DriveError> {
         scope.namespace.check_open()?;
         if at.path.is_root() {
             return Err(DriveError::IsFolder(at.clone()));
@@ -74,27 +79,9 @@ impl Drive {
             Some(size) if size > CHUNK_BYTES as u64 => destination.open_sinks(size).await?,
             _ => Vec::new(),
         };
-        Ok(Upload { destination, buffer: BytesMut::new(), received: 0, hashing, sinks, chunks_sent: 0 })
+        Ok(Self { destination, buffer: BytesMut::new(), received: 0, hashing, sinks, chunks_sent: 0 })
     }
-}
 
-fn check(
-    scope: &Scope,
-    view: View<'_>,
-    path: &DrivePath,
-    options: &WriteOptions,
-) -> Result<Slot, DriveError> {
-    scope.require_write(path)?;
-    let slot = view.slot(path)?;
-    if slot.is_folder() {
-        return Err(DriveError::IsFolder(scope.outer(path)));
-    }
-    scope.check(&slot, &options.condition)?;
-    scope.missing_parents(view, path, options.make_parents)?;
-    Ok(slot)
-}
-
-impl Upload {
     /// The bytes taken so far.
     pub fn received(&self) -> u64 {
         self.received
@@ -190,6 +177,22 @@ impl Upload {
         let expected = self.destination.options.size.unwrap_or_default();
         DriveError::WrongSize { at: self.destination.at(), expected, received }
     }
+}
+
+fn check(
+    scope: &Scope,
+    view: View<'_>,
+    path: &DrivePath,
+    options: &WriteOptions,
+) -> Result<Slot, DriveError> {
+    scope.require_write(path)?;
+    let slot = view.slot(path)?;
+    if slot.is_folder() {
+        return Err(DriveError::IsFolder(scope.outer(path)));
+    }
+    scope.check(&slot, &options.condition)?;
+    scope.missing_parents(view, path, options.make_parents)?;
+    Ok(slot)
 }
 
 fn start_hashing(mut hasher: Box<Hasher>, chunk: Bytes) -> JoinHandle<(Box<Hasher>, Bytes, ChunkHash)> {

@@ -142,7 +142,7 @@ impl Txn<'_> {
     }
 
     fn note(&mut self, kind: &str, path: &DrivePath, id: FileId, data: Option<String>) {
-        if let Some(event) = self.event(kind) {
+        if let Some(event) = self.event(kind).filter(|_| !path.is_in_frame_area()) {
             self.raise(Event { path: Some(path.clone()), subject: Some(id.to_string()), data, ..event });
         }
     }

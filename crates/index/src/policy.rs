@@ -40,10 +40,13 @@ impl Policy {
 pub struct Policies(pub BTreeMap<DrivePath, (Stamp, Policy)>);
 
 impl Policies {
-    /// The policy of `path` itself or of the nearest folder above it that has one.
+    /// The policy of `path` itself or of the nearest folder above it that has one. Frames follow the
+    /// root's, but only where that gives them two copies or more.
     pub fn nearest(&self, path: &DrivePath) -> Option<Policy> {
         if self.0.is_empty() {
             return None;
+        } else if path.is_in_frame_area() {
+            return self.nearest(&DrivePath::root()).filter(|policy| policy.copies > 1);
         }
         let found = self.0.get(path).or_else(|| path.ancestors().find_map(|folder| self.0.get(&folder)));
         found.map(|(_, policy)| *policy)

@@ -16,6 +16,9 @@ pub const MAX_PATH_BYTES: usize = 4096;
 /// The folder in a volume where Covey keeps its own files. No path may contain it.
 pub const RESERVED_NAME: &str = ".covey";
 
+/// The folder of `cluster:/` that holds the workspaces' encrypted frames. No user can see or change it.
+const FRAME_AREA: &str = "/.covey-workspaces";
+
 /// Why text is not a path.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PathError {
@@ -50,6 +53,21 @@ impl DrivePath {
     /// Whether this is the top of a drive.
     pub fn is_root(&self) -> bool {
         self.0.len() == 1
+    }
+
+    /// The top of the area that is reserved for the workspaces' frames.
+    pub fn frame_area() -> Self {
+        Self(FRAME_AREA.to_owned())
+    }
+
+    /// Whether this is [`DrivePath::frame_area`] or lies below it.
+    pub fn is_in_frame_area(&self) -> bool {
+        self.0.strip_prefix(FRAME_AREA).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// The path as a report on copies may name it: a frame goes by the name of its area.
+    pub fn reported(&self) -> Self {
+        if self.is_in_frame_area() { Self::frame_area() } else { self.clone() }
     }
 
     /// The path as text.
@@ -265,6 +283,13 @@ mod tests {
     fn containment_goes_by_whole_names() {
         assert!(path("/a/b").is_within(&path("/a")) && path("/a").is_within(&DrivePath::root()));
         assert!(!path("/ab").is_within(&path("/a")));
+        assert!(
+            DrivePath::frame_area().is_in_frame_area() && path("/.covey-workspaces/a").is_in_frame_area()
+        );
+        assert!(
+            !path("/.covey-workspaces2").is_in_frame_area()
+                && !path("/a/.covey-workspaces").is_in_frame_area()
+        );
         assert_eq!(path("/a/b/c").rebase(&path("/a"), &path("/x/y")), Ok(path("/x/y/b/c")));
     }
 

@@ -31,6 +31,9 @@ pub(crate) async fn of(
     path: &DrivePath,
 ) -> Result<Vec<Ranked>, DriveError> {
     let (at, path) = (Vpath::cluster(path.clone()), path.clone());
+    if path.is_in_frame_area() {
+        return Err(DriveError::NotFound(at));
+    }
     let found = subject::read(&worker.drive, move |reading| {
         let slot = reading.view.slot(&path)?;
         Ok((slot.is_folder(), reading.live(&slot)?.map(|subject| reading.recall(subject)).transpose()?))

@@ -75,8 +75,8 @@ impl Safety {
         });
         let shortage = &mut self.shortages[place];
         shortage.files += 1;
-        if shortage.examples.len() < EXAMPLES {
-            shortage.examples.push(path.clone());
+        if shortage.examples.len() < EXAMPLES && !shortage.examples.contains(&path.reported()) {
+            shortage.examples.push(path.reported());
         }
     }
 }

@@ -176,7 +176,7 @@ impl TaskView {
         Self {
             id: job.number.to_string(),
             file_id: job.file,
-            path: job.task.path.clone(),
+            path: job.task.path.reported(),
             size: job.task.size(),
             checksum: job.task.body.content.sha256,
             source_node: source.map(|it| it.node.to_string()).unwrap_or_default(),

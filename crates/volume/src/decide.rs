@@ -151,6 +151,8 @@ pub(crate) struct Evidence {
     pub(crate) look_alike: Option<Body>,
     /// A live file with this content that has vanished from elsewhere on the volume.
     pub(crate) vanished: Option<(DrivePath, Body)>,
+    /// Whether nobody edits a file at its path, so that any other bytes there are damage.
+    pub(crate) is_write_once: bool,
 }
 
 /// What a hashed file is.
@@ -171,13 +173,17 @@ pub(crate) enum Verdict {
 }
 
 pub(crate) fn judge(evidence: Evidence) -> Verdict {
-    let Evidence { stat, content, ledger, live, past, may_be_outdated, look_alike, vanished } = evidence;
+    let Evidence { stat, content, ledger, live, past, may_be_outdated, look_alike, vanished, is_write_once } =
+        evidence;
     let live_with = |content| live.iter().copied().find(|body| body.content == content);
     match (ledger, live_with(content), past, vanished) {
         (Some(line), ..) if line.body.content == content => {
             Verdict::Unchanged(Line { stat, damage: None, ..line })
         }
         (_, Some(body), ..) => Verdict::Copy(body),
+        (Some(line), ..) if is_write_once => {
+            Verdict::Rot(Line { stat, damage: Some(content.sha256), ..line })
+        }
         // Going back to old bytes is an edit only if the file was current. Otherwise the ledger is
         // behind the disk, after a crash or a restore, and an edit would revive what was deleted.
         (Some(line), _, Some(body), _)
@@ -239,6 +245,7 @@ mod tests {
             may_be_outdated: false,
             look_alike: None,
             vanished: None,
+            is_write_once: false,
         };
         let rotten = Line { damage: Some(body("new").content.sha256), ..line };
         assert_eq!(judge(hashed(2, &[line.body], None)), Verdict::Edit(line));
@@ -255,6 +262,8 @@ mod tests {
         let moved = (DrivePath::root(), body("new"));
         let replaced = Evidence { vanished: Some(moved.clone()), ..hashed(2, &[line.body], None) };
         assert_eq!(judge(replaced), Verdict::Rename(moved.0, moved.1));
+        let frame = Evidence { is_write_once: true, ..hashed(2, &[line.body], None) };
+        assert_eq!(judge(frame), Verdict::Rot(Line { stat: stat(2), ..rotten }));
         let touched = Evidence { ledger: Some(rotten), ..hashed(2, &[line.body], None) };
         assert_eq!(judge(touched), Verdict::Rot(Line { stat: stat(2), ..rotten }));
     }
@@ -272,6 +281,7 @@ mod tests {
                 may_be_outdated: false,
                 look_alike: None,
                 vanished,
+                is_write_once: false,
             })
         };
         assert_eq!(hashed(&[it], None, Some((from.clone(), it))), Verdict::Copy(it));

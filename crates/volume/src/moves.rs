@@ -55,7 +55,8 @@ impl Pass<'_> {
 
     fn as_origin(&mut self, path: DrivePath, content: Content) -> Result<Option<Origin>, VolumeError> {
         let takes_it = |finding: &Finding| finding.origin.as_ref().is_some_and(|origin| origin.path == path);
-        if self.notes.findings.iter().any(takes_it) {
+        // A frame that was moved on the disk is a lost copy. Following it would take it from its workspace.
+        if path.is_in_frame_area() || self.notes.findings.iter().any(takes_it) {
             return Ok(None);
         }
         let Some(Line { body, .. }) = self.line(&path)?.filter(|line| line.body.content == content) else {

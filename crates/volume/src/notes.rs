@@ -158,8 +158,18 @@ impl Finding {
         };
         let live = slot.siblings().iter().filter_map(|sibling| sibling.version.body).collect();
         let past = past.and_then(|past| past.version.body).or(view.departed(path, content)?);
-        let evidence =
-            Evidence { stat, content, ledger: line, live, past, may_be_outdated, look_alike, vanished };
+        let is_write_once = path.is_in_frame_area();
+        let evidence = Evidence {
+            stat,
+            content,
+            ledger: line,
+            live,
+            past,
+            may_be_outdated,
+            look_alike,
+            vanished,
+            is_write_once,
+        };
         Ok((evidence, has_old_date))
     }
 

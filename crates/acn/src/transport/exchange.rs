@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use covey_model::{ClusterId, Time};
+use futures_util::FutureExt;
 use http::header::{CONNECTION, HOST, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
 use http::{HeaderValue, Method, StatusCode};
 use http_body_util::Full;
@@ -47,7 +48,8 @@ impl<'a> Exchange<'a> {
         let limit = self.request.timeout.unwrap_or(self.transport.0.timing.request_timeout);
         let (deadline, mut first_error) = (Instant::now() + limit, None);
         for route in routes.into_iter().take_while(|_| Instant::now() < deadline) {
-            let attempts = Box::pin(self.persist(|| self.attempt(&route)));
+            // Without its type, or the futures of deep callers nest too far for the compiler.
+            let attempts = self.persist(|| self.attempt(&route)).boxed();
             let outcome = timeout_at(deadline, attempts).await;
             match outcome.unwrap_or_else(|_| Err(CallError::TimedOut { node: self.peer.id.clone(), limit })) {
                 Err(error) if error.is_silence() => {

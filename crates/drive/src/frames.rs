@@ -1,0 +1,169 @@
+//! The one way into the area that is reserved for the workspaces' encrypted frames.
+//!
+//! Frames are files like any other to replication, scrubbing and evacuation. They are written once, to two
+//! nodes where there are two, and nothing here or anywhere else replaces or removes one.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use covey_index::{CopyState, View};
+use covey_membership::Member;
+use covey_model::{Digest, DrivePath, Principal, Space, Vpath};
+use tokio::time::{Instant, timeout_at};
+
+use crate::namespace::Namespace;
+use crate::scope::Scope;
+use crate::{
+    Algorithm, Checksum, Condition, Download, Drive, DriveError, Entry, ErrorKind, KnownVolume, Upload,
+    WriteOptions,
+};
+
+/// How long a frame that another node took may need to show in this node's index, or to get its second copy.
+const LAG: Duration = Duration::from_secs(3);
+
+/// Why a frame is not stored, or not safely. Whoever serves frames words it.
+#[derive(Debug)]
+pub enum FrameError {
+    /// No such frame was ever stored.
+    Missing,
+    /// Other bytes are stored under its name.
+    Taken,
+    /// Too few nodes have it, or could take it.
+    TooFewHolders {
+        /// How many must.
+        needed: u8,
+        /// How many do.
+        reached: usize,
+    },
+    /// The drive failed in another way.
+    Drive(DriveError),
+}
+
+impl From<DriveError> for FrameError {
+    fn from(error: DriveError) -> Self {
+        match error {
+            DriveError::TooFewNodes { needed, reached, .. } if error.kind() != ErrorKind::Full => {
+                Self::TooFewHolders { needed, reached }
+            }
+            other => Self::Drive(other),
+        }
+    }
+}
+
+/// The stored frames. Names are paths from the top of their area. Cheap to clone.
+#[derive(Clone)]
+pub struct Frames(Arc<Namespace>);
+
+impl Drive {
+    /// The frames, unless the node has no cluster drive.
+    pub fn frames(&self) -> Option<Frames> {
+        self.0.cluster.clone().map(Frames)
+    }
+}
+
+impl Frames {
+    /// Stores a frame, and returns once it has its holders. The same bytes may come again.
+    pub async fn put(&self, name: &DrivePath, bytes: Bytes, sha256: Digest) -> Result<(), FrameError> {
+        let (scope, path) = (self.scope().await?, path_of(name)?);
+        let (size, condition) = (Some(bytes.len() as u64), Condition::absent());
+        let checksums = vec![Checksum { algorithm: Algorithm::Sha256, value: sha256.0.to_vec() }];
+        let options =
+            WriteOptions { size, condition, checksums, make_parents: true, ..WriteOptions::default() };
+        let write = async {
+            let mut upload = Upload::begin(scope.clone(), &Vpath::cluster(path.clone()), options).await?;
+            upload.write(bytes).await?;
+            upload.finish().await
+        };
+        match write.await {
+            Err(DriveError::Precondition(_)) if self.find(name).await?.sha256() != Some(sha256) => {
+                Err(FrameError::Taken)
+            }
+            Err(DriveError::Precondition(_)) => self.require_held(std::slice::from_ref(name)).await,
+            written => Ok(written.map(drop)?),
+        }
+    }
+
+    /// The checked bytes of a frame. The range is cut to its end.
+    pub async fn read(&self, name: &DrivePath, range: Range<u64>) -> Result<Download, FrameError> {
+        let entry = self.find(name).await?;
+        Ok(self.scope().await?.download(&entry, range).await?)
+    }
+
+    /// Refuses unless each of these frames has a sound copy on as many nodes as a write of it needs.
+    pub async fn require_held(&self, names: &[DrivePath]) -> Result<(), FrameError> {
+        let paths = names.iter().map(path_of).collect::<Result<Arc<[_]>, _>>()?;
+        self.patiently(move |scope, view| paths.iter().try_for_each(|path| check_held(scope, view, path)))
+            .await
+    }
+
+    async fn find(&self, name: &DrivePath) -> Result<Entry, FrameError> {
+        let path = path_of(name)?;
+        self.patiently(move |scope, view| file_at(scope, view, &path)).await
+    }
+
+    /// Looks again after each change to the index, until `look` is content or the lag can be no excuse.
+    async fn patiently<T: Send + 'static>(
+        &self,
+        look: impl Fn(&Scope, View<'_>) -> Result<T, FrameError> + Clone + Send + 'static,
+    ) -> Result<T, FrameError> {
+        let (scope, mut commits) = (self.scope().await?, self.0.index.watch());
+        let is_alone = self.0.peers()?.membership.roster().peers().next().is_none();
+        let end = Instant::now() + LAG;
+        loop {
+            let look = look.clone();
+            let seen = scope.read(move |scope, view| Ok(look(scope, view))).await?;
+            let may_pass =
+                !is_alone && matches!(seen, Err(FrameError::Missing | FrameError::TooFewHolders { .. }));
+            if !may_pass
+                || Instant::now() >= end
+                || !matches!(timeout_at(end, commits.changed()).await, Ok(Ok(())))
+            {
+                return seen;
+            }
+        }
+    }
+
+    async fn scope(&self) -> Result<Scope, DriveError> {
+        self.0.ready().await?;
+        let (namespace, who, home) = (self.0.clone(), Principal::named(""), DrivePath::root());
+        Ok(Scope { namespace, who, space: Space::Cluster, home, limits: None, is_for_frames: true })
+    }
+}
+
+fn path_of(name: &DrivePath) -> Result<DrivePath, DriveError> {
+    Ok(name.rebase(&DrivePath::root(), &DrivePath::frame_area())?)
+}
+
+fn file_at(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<Entry, FrameError> {
+    match scope.stat(view, path) {
+        Ok(entry) if !entry.is_folder() => Ok(entry),
+        Ok(_) | Err(DriveError::NotFound(_)) => Err(FrameError::Missing),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn check_held(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<(), FrameError> {
+    let body = file_at(scope, view, path)?.body.ok_or(FrameError::Missing)?;
+    let (copies, roster) =
+        (view.copies(&body).map_err(DriveError::from)?, scope.namespace.peers()?.membership.roster());
+    let sound = copies.iter().filter(|copy| copy.state == CopyState::Held);
+    let volumes =
+        sound.filter_map(|copy| KnownVolume::find(&roster, copy.volume)).filter(|it| !it.is_missing());
+    let reached = volumes.map(|it| &it.member.id).collect::<BTreeSet<_>>().len();
+    let needed = scope.namespace.frame_holders();
+    if reached < needed.into() { Err(FrameError::TooFewHolders { needed, reached }) } else { Ok(()) }
+}
+
+impl Namespace {
+    /// Two, unless fewer nodes have a volume that takes writes. One that is merely down still counts.
+    pub(crate) fn frame_holders(&self) -> u8 {
+        let takes_writes =
+            |it: &&Member| it.volumes.iter().any(|volume| !volume.read_only && !volume.evacuating);
+        let count =
+            self.peers.as_ref().map(|it| it.membership.roster().members.iter().filter(takes_writes).count());
+        if count > Some(1) { 2 } else { 1 }
+    }
+}
