@@ -78,13 +78,14 @@ pub(super) fn sync<'a>(top: &Path, paths: impl IntoIterator<Item = &'a PathBuf>)
         return rustix::fs::syncfs(opened).map_err(|cause| Error::io("flush", top)(cause.into()));
     }
     for path in paths {
-        match open(path).and_then(|file| file.sync_all()) {
+        match open(path).and_then(|file| Ok(rustix::fs::fsync(file)?)) {
             Err(error) if is_gone(&error) || path.is_symlink() => {}
             // A mode may keep even its owner out.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => rustix::fs::sync(),
             synced => synced.map_err(Error::io("flush", path))?,
         }
     }
+    // On macOS only this empties the drive's own cache, which is too slow to do for each file.
     opened.sync_all().map_err(Error::io("flush", top))
 }
 

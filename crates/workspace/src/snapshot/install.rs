@@ -36,9 +36,12 @@ pub fn install(staged: &Staged, present: &Tree, keys: &ContentKeys) -> Result<Op
         if entry.is_folder() { work.put_folder(entry) } else { work.put(entry, None) }?;
     }
     work.close_folders()?;
+    if staged.is_resumed {
+        work.touched.extend(target.iter().map(|entry| top.join(entry.place.path())));
+    }
+    disk::sync(top, &work.touched)?;
     crash::point("remove the stage")?;
     unstage(top)?;
-    disk::sync(top, &work.touched)?;
     Ok(work.aside.latest())
 }
 
@@ -214,7 +217,7 @@ fn make_link(target: &[u8], path: &Path) -> Result<(), Error> {
 }
 
 /// Copies `staged` to a reserved name beside `path`, for a folder on which another disk is mounted.
-pub(super) fn carry(entry: &Entry, staged: &Path, path: &Path) -> Result<PathBuf, Error> {
+fn carry(entry: &Entry, staged: &Path, path: &Path) -> Result<PathBuf, Error> {
     let near = path.with_file_name(STAGE);
     if let Kind::Link(target) = &entry.kind {
         make_link(target, &near)?;

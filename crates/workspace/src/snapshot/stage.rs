@@ -23,6 +23,8 @@ pub struct Staged {
     pub(super) top: PathBuf,
     /// Those of the ignore file that the folder is about to have.
     pub(super) rules: Rules,
+    /// An earlier attempt may have installed things without making them durable.
+    pub(super) is_resumed: bool,
 }
 
 /// Where the file for `place` waits.
@@ -44,6 +46,7 @@ pub fn stage(
     };
     let lacking: Vec<&Entry> = snapshot.entries().iter().filter(is_lacking).collect();
     let paths: Vec<PathBuf> = lacking.iter().map(|entry| waiting_room(top, &entry.place)).collect();
+    let is_resumed = disk::look(&top.join(STAGE))?.is_some();
     let folder = prepare_stage(top, &paths)?;
     names::rehearse(top, &folder.join("names"), snapshot.entries())?;
 
@@ -63,7 +66,7 @@ pub fn stage(
         Some(entry) if entry.is_file() => Rules::read(&top.join(IGNORE_FILE))?,
         _ => Rules::none(),
     };
-    Ok(Staged { snapshot, top: top.to_owned(), rules })
+    Ok(Staged { snapshot, top: top.to_owned(), rules, is_resumed })
 }
 
 /// Removes whatever is staged in `top`.

@@ -1,5 +1,6 @@
 //! Staging and installing, in a folder that is in use and on a machine that crashes.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 
 use super::*;
@@ -68,70 +69,69 @@ fn what_is_set_aside_never_replaces_what_was_set_aside_before() {
     assert_eq!(asides.map(text), ["first", "second"]);
 }
 
-/// Gives `b` one version of a folder and `a` the next, in which each kind has become each other kind.
-fn two_versions(bench: &Bench) {
-    let kinds = ["file", "link", "folder", "locked", "nothing"];
-    for (from, to) in kinds.iter().flat_map(|from| kinds.map(|to| (*from, to))) {
-        for (top, kind, version) in [(&bench.b, from, "old"), (&bench.a, to, "new")] {
-            let path = top.join(format!("{from}-{to}"));
-            match kind {
-                "file" => write(path, version),
-                "link" => symlink(version, path).unwrap(),
-                "nothing" => {}
-                _ => {
-                    write(path.join("inside"), version);
-                    chmod(path.join("inside"), 0o444);
-                    chmod(path, if kind == "locked" { 0o500 } else { 0o750 });
-                }
-            }
+fn make(path: PathBuf, kind: &str, content: &str) {
+    match kind {
+        "nothing" => {}
+        "file" => write(path, content),
+        "link" => symlink(content, path).unwrap(),
+        "script" => {
+            write(&path, "old");
+            chmod(path, 0o755);
+        }
+        _ => {
+            write(path.join("inside"), content);
+            chmod(path.join("inside"), 0o444);
+            chmod(path, if kind == "locked" { 0o500 } else { 0o750 });
         }
     }
-    write(bench.b.join("script"), "the same");
-    write(bench.a.join("script"), "the same");
-    chmod(bench.a.join("script"), 0o755);
 }
 
 #[test]
-fn a_crash_at_any_step_is_mended_by_doing_it_again_and_after_staging_needs_no_network() {
+fn each_kind_becomes_each_other_through_a_crash_at_any_step() {
     if has_run_unprivileged() {
         return;
     }
-    let bench = Bench::new();
-    two_versions(&bench);
-    let (old, before) = bench.save_from(&bench.b, &Tree::default(), None).unwrap();
-    let (new, mut steps) = (bench.save(None), std::collections::BTreeSet::new());
-    for nth in 0.. {
-        let outcome = crash::at_step(nth, || {
-            let staged = stage(&bench.b, &before, new.clone(), &bench.keys, &bench.store).unwrap();
-            steps.insert("staged");
-            install(&staged, &before, &bench.keys).unwrap()
-        });
-        let present = bench.look(&bench.b);
-        assert!(!present.departs_from_both(old.entries(), new.entries()), "{outcome:?}");
-        bench.moved();
-        let staged = stage(&bench.b, &present, new.clone(), &bench.keys, &bench.store).unwrap();
-        if steps.contains("staged") {
-            assert_eq!(bench.moved(), 0, "{outcome:?}");
-        } else {
-            assert_eq!(present.entries().len(), old.entries().len());
-            assert!(!present.departs_from(old.entries()));
-        }
-        for _twice in 0..2 {
-            assert_eq!(install(&staged, &present, &bench.keys).unwrap(), None);
-            bench.assert_alike();
-        }
-        let Err(step) = outcome else { break };
-        steps.insert(step);
-        bench.load(&old);
+    let kinds = ["nothing", "file", "link", "folder", "locked"];
+    let pairs = kinds.into_iter().flat_map(|from| kinds.map(|to| (from, to))).chain([("file", "script")]);
+    let mut steps = BTreeSet::new();
+    for (from, to) in pairs {
+        let bench = Bench::new();
+        let paths = [&bench.b, &bench.a].map(|top| top.join("thing"));
+        make(paths[0].clone(), from, "old");
+        make(paths[1].clone(), to, "new");
+        steps.extend(crash_at_each_step(&bench));
+        paths.iter().filter(|path| path.is_dir()).for_each(|path| chmod(path, 0o700));
     }
     assert!(
         steps.is_superset(&["fetch chunks", "remove an entry", "close a folder", "remove the stage"].into())
     );
-    for top in [&bench.a, &bench.b] {
-        describe(top)
-            .keys()
-            .filter(|name| top.join(name).is_dir())
-            .for_each(|name| chmod(top.join(name), 0o700));
+}
+
+/// Takes `a` into `b` once for each step at which that can crash, and gives the names of the steps.
+fn crash_at_each_step(bench: &Bench) -> Vec<&'static str> {
+    let (old, new) = (bench.save_from(&bench.b, &Tree::default(), None).unwrap().0, bench.save(None));
+    let stage = |present: &Tree| stage(&bench.b, present, new.clone(), &bench.keys, &bench.store).unwrap();
+    let mut steps = Vec::new();
+    loop {
+        let (before, mut was_staged) = (bench.look(&bench.b), false);
+        let outcome = crash::at_step(steps.len(), || {
+            let staged = stage(&before);
+            was_staged = true;
+            install(&staged, &before, &bench.keys).unwrap()
+        });
+        let present = bench.look(&bench.b);
+        assert!(!present.departs_from_both(old.entries(), new.entries()), "{outcome:?}");
+        assert!(was_staged || present.entries() == before.entries(), "staging changed the folder");
+        bench.moved();
+        let staged = stage(&present);
+        assert!(!was_staged || bench.moved() == 0, "resuming after {outcome:?} needed the network");
+        for _twice in 0..2 {
+            assert_eq!(install(&staged, &present, &bench.keys).unwrap(), None);
+            bench.assert_alike();
+        }
+        let Err(step) = outcome else { return steps };
+        steps.push(step);
+        bench.load(&old);
     }
 }
 
@@ -172,18 +172,22 @@ fn the_top_may_be_a_link_and_a_stage_that_is_given_up_leaves_nothing() {
     bench.assert_alike();
 }
 
+/// It takes privileges to mount a disk in the folder, so the stage moves to another one instead.
+#[cfg(target_os = "linux")]
 #[test]
-fn what_is_carried_to_another_disk_keeps_its_mode_and_date() {
-    let bench = Bench::new();
-    write(bench.a.join("file"), "content");
-    chmod(bench.a.join("file"), 0o440);
-    symlink("file", bench.a.join("link")).unwrap();
-    let (staged, _) = bench.stage(bench.save(None).pointer).unwrap();
-    let other = TempDir::new().unwrap();
-    for entry in staged.snapshot.entries() {
-        let path = other.path().join(entry.place.path());
-        fs::rename(install::carry(entry, &stage::waiting_room(&bench.b, &entry.place), &path).unwrap(), path)
-            .unwrap();
-    }
-    assert_eq!(describe(other.path()), describe(&bench.a));
+fn what_is_installed_on_another_disk_keeps_its_mode_and_date() {
+    let (bench, other) = (Bench::new(), TempDir::new_in("/dev/shm").unwrap());
+    write(bench.a.join("disk/file"), "content");
+    chmod(bench.a.join("disk/file"), 0o440);
+    symlink("file", bench.a.join("disk/link")).unwrap();
+    let saved = bench.save(None);
+    let aside = bench.load_with(&saved, || {
+        let staged = stage::waiting_room(&bench.b, &saved.entries()[1].place);
+        fs::copy(&staged, other.path().join(staged.file_name().unwrap())).unwrap();
+        disk::set_attributes(&other.path().join(staged.file_name().unwrap()), &saved.entries()[1]).unwrap();
+        unstage(&bench.b).unwrap();
+        symlink(other.path(), bench.b.join(STAGE)).unwrap();
+    });
+    assert_eq!(aside.unwrap(), None);
+    bench.assert_alike();
 }

@@ -71,8 +71,8 @@ fn one_changed_file_among_ten_thousand_is_all_that_is_read_and_little_is_uploade
     let ((second, _), reads) = on_reads(drop, || bench.save_from(&bench.a, &known, Some(&first)).unwrap());
     let uploaded = bench.moved();
     assert_eq!(reads, 1);
-    // Some 30 KiB as a rule, of a manifest of 1.2 MB; where the keys put the cuts decides.
-    assert!(uploaded < 160 << 10, "{uploaded}");
+    // Some 13 KiB as a rule. It depends on where the keys put the cuts in the manifest.
+    assert!(uploaded < 100 << 10, "{uploaded}");
     assert_eq!(
         Snapshot::read(&bench.keys, &bench.store, second.pointer).unwrap().entries(),
         second.entries()
@@ -137,14 +137,17 @@ fn a_file_that_has_just_changed_is_not_trusted_to_the_stat_cache() {
 
 #[test]
 fn a_file_that_changes_while_it_is_read_is_read_again_and_at_last_reported() {
-    for (changes, expected_reads) in [(2, 3), (usize::MAX, 3)] {
+    for changes in [2, usize::MAX] {
         let bench = Bench::new();
         let log = bench.a.join("log");
         write(&log, "");
-        let meddle =
-            move |read| (read < changes).then(|| write(&log, "x".repeat(read + 1))).unwrap_or_default();
+        let meddle = move |read| {
+            if read < changes {
+                write(&log, "x".repeat(read + 1));
+            }
+        };
         let (tree, reads) = on_reads(meddle, || bench.look(&bench.a));
-        assert_eq!((reads, tree.entries()[0].size()), (expected_reads, 2));
+        assert_eq!((reads, tree.entries()[0].size()), (3, 2));
         assert_eq!(tree.restless, Vec::from_iter((changes > 2).then(|| bench.a.join("log"))));
     }
 }
