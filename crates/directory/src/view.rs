@@ -160,3 +160,6 @@ fn listing(rows: Rows<'_, impl Store>, identity: &Identity, after: &str, now: u6
     let devices = rows.list(id, "", DEVICES as usize)?;
     Ok(Listing { identity: id, version, now, bytes, ceiling, vault, devices, cells, next })
 }
+
+#[cfg(test)]
+mod tests;
