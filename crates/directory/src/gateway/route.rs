@@ -1,0 +1,140 @@
+//! From a method, path and query to what is asked.
+
+use std::ops::Range;
+
+use http::request::Parts;
+use serde::Deserialize;
+
+use crate::id::is_plain;
+use crate::limits::{BATCH, ID_BYTES, WORD_BYTES};
+use crate::{Applicant, Code, Hash, Hold, Query, Refusal, Rid};
+
+/// Every route, by method and path.
+pub const ROUTES: [(&str, &str); 17] = [
+    ("GET", "/v2/cluster/info"),
+    ("POST", "/v1/link/requests"),
+    ("GET", "/v1/link/requests/{code}"),
+    ("POST", "/v2/cluster/api"),
+    ("POST", "/v2/identities"),
+    ("GET", "/v2/cluster/doors"),
+    ("GET", "/v2/me"),
+    ("GET", "/v2/sessions/{id}"),
+    ("GET", "/v1/dir/list"),
+    ("GET", "/v1/dir/cells/{id}"),
+    ("GET", "/v1/dir/presence"),
+    ("GET", "/v1/dir/watch"),
+    ("GET", "/v1/identity/rotation"),
+    ("POST", "/v2/joins/{code}"),
+    ("PUT", "/v2/frames/{shelf}/{rid}"),
+    ("GET", "/v2/frames/{shelf}/{rid}"),
+    ("POST", "/v2/receipts"),
+];
+
+/// Whether a request for `path` belongs to the [`Gateway`](crate::Gateway).
+pub fn serves(path: &str) -> bool {
+    ["/v2/", "/v1/dir/", "/v1/link/", "/v1/identity/"].iter().any(|prefix| path.starts_with(prefix))
+}
+
+pub(super) enum Route {
+    Info,
+    AskToLink,
+    Link { code: String, wait: u64 },
+    Command,
+    Found,
+    Doors,
+    Read(Query),
+    Watch { holds: Vec<Hold> },
+    Join { code: String },
+    PutFrame { shelf: String, rid: Rid, sha256: Hash },
+    GetFrame { shelf: String, rid: Rid, range: Range<u64> },
+    Receipt,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    wait: u64,
+    after: String,
+    holds: String,
+    sha256: Option<Hash>,
+    from: u64,
+    to: Option<u64>,
+}
+
+impl Route {
+    pub(super) fn of(head: &Parts) -> Result<Self, Refusal> {
+        let parameters = head.uri.query().map(serde_urlencoded::from_str).transpose();
+        let Parameters { wait, after, holds, sha256, from, to } = parameters
+            .map_err(|cause| bad(format_args!("the query is malformed: {cause}")))?
+            .unwrap_or_default();
+        let names: Vec<_> = head.uri.path().splitn(6, '/').skip(1).collect();
+        Ok(match (head.method.as_str(), names.as_slice()) {
+            ("POST", ["v2", "cluster", "api"]) => Self::Command,
+            ("GET", ["v2", "cluster", "info"]) => Self::Info,
+            ("POST", ["v1", "link", "requests"]) => Self::AskToLink,
+            ("GET", ["v1", "link", "requests", code]) => Self::Link { code: link_code(code)?, wait },
+            ("POST", ["v2", "identities"]) => Self::Found,
+            ("GET", ["v2", "cluster", "doors"]) => Self::Doors,
+            ("GET", ["v2", "me"]) => Self::Read(Query::Caller),
+            ("GET", ["v2", "sessions", id]) => Self::Read(Query::Session(plain("session", id, WORD_BYTES)?)),
+            ("GET", ["v1", "dir", "list"]) if after.is_empty() => Self::Read(Query::Listing { after }),
+            ("GET", ["v1", "dir", "list"]) => {
+                Self::Read(Query::Listing { after: plain("cell", &after, ID_BYTES)? })
+            }
+            ("GET", ["v1", "dir", "cells", id]) => Self::Read(Query::Cell(plain("cell", id, ID_BYTES)?)),
+            ("GET", ["v1", "dir", "presence"]) => Self::Read(Query::Presence),
+            ("GET", ["v1", "dir", "watch"]) => Self::Watch { holds: parse_holds(&holds)? },
+            ("GET", ["v1", "identity", "rotation"]) => Self::Read(Query::Rotation),
+            ("POST", ["v2", "joins", code]) => Self::Join { code: link_code(code)? },
+            ("PUT", ["v2", "frames", shelf, rid]) => {
+                let sha256 = sha256.ok_or_else(|| bad("a frame needs its hash, as ?sha256=HEX"))?;
+                Self::PutFrame { shelf: plain("shelf", shelf, ID_BYTES)?, rid: parse_rid(rid)?, sha256 }
+            }
+            ("GET", ["v2", "frames", ..]) if to.is_some_and(|to| to < from) => {
+                return Err(bad("the range ends before it begins"));
+            }
+            ("GET", ["v2", "frames", shelf, rid]) => {
+                let range = from..to.unwrap_or(u64::MAX);
+                Self::GetFrame { shelf: plain("shelf", shelf, ID_BYTES)?, rid: parse_rid(rid)?, range }
+            }
+            ("POST", ["v2", "receipts"]) => Self::Receipt,
+            _ => {
+                return Err(Refusal::new(
+                    Code::NotFound,
+                    "the directory has no such route; check the method and path",
+                ));
+            }
+        })
+    }
+}
+
+fn bad(message: impl ToString) -> Refusal {
+    Refusal::new(Code::BadRequest, message)
+}
+
+/// The id of a `thing`, if it is one.
+pub(super) fn plain(thing: &str, id: &str, limit: usize) -> Result<String, Refusal> {
+    if is_plain(id, limit) {
+        return Ok(id.to_owned());
+    }
+    Err(bad(format_args!("the id of a {thing} is 1 to {limit} letters, digits, `-` or `_`")))
+}
+
+fn parse_rid(text: &str) -> Result<Rid, Refusal> {
+    text.parse().map_err(|cause| bad(format_args!("that is not the name of a frame: {cause}")))
+}
+
+fn link_code(typed: &str) -> Result<String, Refusal> {
+    let code = Applicant::tidy_code(&typed.replace("%20", ""));
+    if code.len() == 8 { Ok(code) } else { Err(bad("a pairing code has 8 letters and digits")) }
+}
+
+fn parse_holds(text: &str) -> Result<Vec<Hold>, Refusal> {
+    let hold = |item: &str| {
+        let (cell, fence) = item.split_once(':').filter(|(cell, _)| is_plain(cell, ID_BYTES))?;
+        Some(Hold { cell: cell.to_owned(), fence: fence.parse().ok()? })
+    };
+    let holds: Option<Vec<_>> = text.split_terminator(',').take(BATCH + 1).map(hold).collect();
+    let refusal = || bad(format_args!("holds are up to {BATCH} of CELL:FENCE, with commas between"));
+    holds.filter(|holds| holds.len() <= BATCH).ok_or_else(refusal)
+}
