@@ -1,1 +1,16 @@
 //! A node's member of the committed directory, and its store of encrypted frames.
+
+mod admin;
+mod body;
+mod door;
+mod duties;
+mod group;
+mod host;
+mod links;
+mod relay;
+mod socket;
+
+pub use admin::{CellSummary, DeviceSummary, Overview};
+pub use door::ResponseBody;
+pub use group::Group;
+pub use relay::Relay;
