@@ -14,6 +14,7 @@ use covey_jobs::Jobs;
 use covey_membership::Membership;
 use covey_model::Timing;
 use covey_neighbourhood::Neighbourhood;
+use covey_relay::Relay;
 use covey_replication::Replication;
 use covey_script::Scripts;
 use covey_thumbnails::Thumbnails;
@@ -82,6 +83,8 @@ pub struct Services {
     pub jobs: Option<Jobs>,
     /// None with `--disable-cluster`.
     pub events: Option<Events>,
+    /// None with `--disable-cluster`.
+    pub relay: Option<Relay>,
     /// None without mDNS.
     pub neighbourhood: Option<Neighbourhood>,
     /// Limits how long a body may take.
@@ -107,6 +110,7 @@ pub(crate) struct Node {
     replication: Option<Replication>,
     jobs: Option<Jobs>,
     events: Option<Events>,
+    relay: Option<Relay>,
     neighbourhood: Option<Neighbourhood>,
     /// The latest address that forwarded a member's call and is no trusted proxy, and when it did.
     pub(crate) untrusted_proxy: Mutex<Option<(IpAddr, Instant)>>,
@@ -141,6 +145,10 @@ impl Node {
         self.events.as_ref().ok_or_else(ApiError::cluster_disabled)
     }
 
+    pub(crate) fn relay(&self) -> Result<&Relay, ApiError> {
+        self.relay.as_ref().ok_or_else(ApiError::cluster_disabled)
+    }
+
     /// Runs a feed that outlasts its request, until the node stops.
     pub(crate) fn keep_running(&self, feed: impl Future<Output: Send> + Send + 'static) {
         self.feeds.spawn(self.stopping.clone().run_until_cancelled_owned(feed));
@@ -159,6 +167,7 @@ impl Api {
             replication,
             jobs,
             events,
+            relay,
             neighbourhood,
             timing,
         } = services;
@@ -176,6 +185,7 @@ impl Api {
             replication,
             jobs,
             events,
+            relay,
             neighbourhood,
             untrusted_proxy: Mutex::default(),
             v1: v1::routes(),

@@ -188,6 +188,20 @@ impl From<JobError> for ApiError {
     }
 }
 
+impl From<covey_directory::Refusal> for ApiError {
+    fn from(refusal: covey_directory::Refusal) -> Self {
+        use covey_directory::Code;
+        let code = match refusal.err {
+            Code::BadRequest => ErrorCode::Invalid,
+            Code::NotFound | Code::Gone => ErrorCode::NotFound,
+            Code::TooMany => ErrorCode::TooMany,
+            Code::Unavailable => ErrorCode::Unavailable,
+            _ => ErrorCode::Conflict,
+        };
+        Self::new(code, refusal)
+    }
+}
+
 impl From<EventError> for ApiError {
     fn from(error: EventError) -> Self {
         use EventError::*;

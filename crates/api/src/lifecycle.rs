@@ -27,6 +27,7 @@ impl Node {
         } else {
             None
         };
+        self.vacate(membership.id(), force).await?;
         membership.leave().await?;
         self.follow_membership().await
     }
@@ -36,7 +37,19 @@ impl Node {
         if !force {
             self.drive.check_removable(node).await?;
         }
+        // Anything else is refused below, and must keep its vote.
+        if membership.roster().peers().any(|peer| peer.id == *node) {
+            self.vacate(node, force).await?;
+        }
         Ok(membership.remove(node).await?)
+    }
+
+    /// A voter that just went would count against the directory's majority until the others had replaced it.
+    async fn vacate(&self, node: &NodeId, force: bool) -> Result<(), ApiError> {
+        match self.relay()?.vacate(node).await {
+            Err(refusal) if !force => Err(refusal.into()),
+            _ => Ok(()),
+        }
     }
 
     /// The move has happened by now, so the drive follows even if the accounts are late.

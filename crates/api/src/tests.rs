@@ -104,7 +104,16 @@ impl Node {
         };
         let config = covey_jobs::Config { data, slots: None, map_limit: 0 };
         let jobs = Jobs::new(config, drive.clone(), identity.clone(), scripts.clone());
+        let relay = match membership.clone().zip(drive.frames()) {
+            Some((membership, frames)) => Some(
+                covey_relay::Relay::start(folder.path(), membership, identity.clone(), frames, timing)
+                    .await
+                    .unwrap(),
+            ),
+            None => None,
+        };
         let api = Api::new(Services {
+            relay,
             thumbnails: Thumbnails::new(folder.path(), drive.clone(), identity.clone(), scripts.clone()),
             scripts,
             jobs,

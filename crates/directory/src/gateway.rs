@@ -56,7 +56,14 @@ impl<F> Reply<F> {
 
 impl<F> From<Refusal> for Reply<F> {
     fn from(refusal: Refusal) -> Self {
-        Self::Json(refusal.err.status(), canonical::text(&refusal))
+        Self::Json(refusal.err.status(), refusal.to_json())
+    }
+}
+
+impl Refusal {
+    /// The body that carries it.
+    pub fn to_json(&self) -> Vec<u8> {
+        canonical::text(self)
     }
 }
 

@@ -58,6 +58,24 @@ pub enum View {
     Keys(Vec<String>),
 }
 
+impl Identity {
+    /// How far its replacement has come.
+    pub fn state(&self) -> RotationState {
+        match &self.rotation {
+            None => RotationState::Active,
+            Some(rotation) if rotation.retire_at.is_none() => RotationState::Frozen,
+            Some(_) => RotationState::Retired,
+        }
+    }
+}
+
+impl Device {
+    /// Whether it has given a sign of life lately.
+    pub fn is_online(&self, now: u64) -> bool {
+        !self.revoked && now < self.last_seen.saturating_add(2 * RENEWAL)
+    }
+}
+
 /// The sender's identity and role, unless it has no business reading.
 pub(crate) fn authorize(
     rows: Rows<'_, impl Store>,
@@ -101,7 +119,7 @@ pub(crate) fn query(
             let present = |device: Device| Present {
                 device: device.id,
                 last_seen: device.last_seen,
-                online: !device.revoked && now < device.last_seen.saturating_add(2 * RENEWAL),
+                online: device.is_online(now),
             };
             let devices = rows.list(id, "", DEVICES as usize)?.into_iter().map(present).collect();
             View::Presence(Presence { now, devices })
@@ -110,11 +128,7 @@ pub(crate) fn query(
             let rotation = identity.rotation.as_ref();
             let retire_at = rotation.and_then(|it| it.retire_at);
             View::Rotation(RotationView {
-                state: match (rotation, retire_at) {
-                    (None, _) => RotationState::Active,
-                    (_, None) => RotationState::Frozen,
-                    _ => RotationState::Retired,
-                },
+                state: identity.state(),
                 by: rotation.map(|it| it.by),
                 at: rotation.map(|it| it.at),
                 retire_at,

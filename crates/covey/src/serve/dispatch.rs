@@ -8,6 +8,7 @@ use covey_acn::{ConnectionInfo, Server};
 use covey_api::Api;
 use covey_dav::Dav;
 use covey_identity::{Caller, Identity, Intent};
+use covey_relay::Relay;
 use covey_web::Web;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -20,6 +21,8 @@ pub(super) struct Doors {
     pub(super) identity: Identity,
     pub(super) dav: Dav,
     pub(super) api: Api,
+    /// None with `--disable-cluster`.
+    pub(super) relay: Option<Relay>,
     pub(super) web: Web,
     pub(super) proxies: TrustedProxies,
 }
@@ -59,6 +62,10 @@ impl Dispatcher {
         let path = request.uri().path();
         match path {
             "/healthz" => text(StatusCode::OK, "ok"),
+            _ if Relay::serves(path) => match &doors.relay {
+                Some(relay) => relay.handle(request, caller).await.map(Body::new),
+                None => Relay::disabled().map(Body::new),
+            },
             _ if Api::serves(path) => doors.api.handle(request, caller).await,
             _ if covey_dav::claims(request.method(), path) => doors.webdav(request, caller).await,
             _ => doors.web.handle(&request.into_parts().0, caller).await.map(Body::from),

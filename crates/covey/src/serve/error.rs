@@ -29,6 +29,8 @@ pub(crate) enum ServeError {
     PasswordNotText,
     #[error("stopped at once, as asked; nothing that was acknowledged is lost")]
     Hurried,
+    #[error("the directory cannot start its thread ({0}); raise the limit on processes")]
+    Relay(io::Error),
     #[error(transparent)]
     Token(#[from] TokenError),
     #[error(transparent)]
@@ -64,7 +66,9 @@ impl ServeError {
                 ErrorKind::Full => Exit::Full,
                 _ => Exit::Failed,
             },
-            Self::Hurried | Self::Tls(_) | Self::Identity(_) | Self::Hooks(_) => Exit::Failed,
+            Self::Hurried | Self::Tls(_) | Self::Identity(_) | Self::Hooks(_) | Self::Relay(_) => {
+                Exit::Failed
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ use covey_identity::{AdminAccount, Identity};
 use covey_jobs::Jobs;
 use covey_membership::{Membership, Start};
 use covey_neighbourhood::Neighbourhood;
+use covey_relay::Relay;
 use covey_replication::Replication;
 use covey_script::{ScriptConfig, Scripts};
 use covey_thumbnails::Thumbnails;
@@ -65,6 +66,7 @@ pub(super) async fn run(
         }
         stop.cancel();
         node.stop_scripts().await;
+        OptionFuture::from(node.relay.as_ref().map(Relay::hang_up)).await;
         let _drained = port.await;
         node.stop().await;
         account.map(drop).map_err(ServeError::from)
@@ -136,6 +138,7 @@ struct Node {
     scripts: Scripts,
     jobs: Option<Jobs>,
     events: Option<Events>,
+    relay: Option<Relay>,
     replication: Option<Replication>,
     neighbourhood: Option<Neighbourhood>,
     api: Api,
@@ -164,6 +167,10 @@ impl Node {
         let (data, slots, map_limit) = (settings.data.clone(), settings.job_slots, settings.map_limit);
         let config = covey_jobs::Config { data, slots, map_limit };
         let jobs = Jobs::new(config, drive.clone(), base.identity.clone(), scripts.clone());
+        let relay = base.membership.clone().zip(drive.frames()).map(|(membership, frames)| {
+            Relay::start(&settings.data, membership, base.identity.clone(), frames, settings.timing)
+        });
+        let relay = OptionFuture::from(relay).await.transpose().map_err(ServeError::Relay)?;
         let api = Api::new(Services {
             identity: base.identity.clone(),
             drive: drive.clone(),
@@ -179,10 +186,11 @@ impl Node {
             replication: replication.clone(),
             jobs: jobs.clone(),
             events: events.clone(),
+            relay: relay.clone(),
             neighbourhood: neighbourhood.clone(),
         });
         let dav = Dav::new(drive.clone()).with_upload_idle(settings.timing.upload_idle);
-        Ok(Self { drive, scripts, jobs, events, replication, neighbourhood, api, dav })
+        Ok(Self { drive, scripts, jobs, events, relay, replication, neighbourhood, api, dav })
     }
 
     /// Jobs and hooks run as accounts, and with the library that the API gives them.
@@ -207,11 +215,13 @@ impl Node {
             scripts: self.scripts.clone(),
             membership: base.membership.clone(),
         });
-        Doors { identity: base.identity.clone(), dav: self.dav.clone(), api: self.api.clone(), web, proxies }
+        let (dav, api, relay) = (self.dav.clone(), self.api.clone(), self.relay.clone());
+        Doors { identity: base.identity.clone(), dav, api, relay, web, proxies }
     }
 
     async fn stop(self) {
         self.api.stop().await;
+        OptionFuture::from(self.relay.as_ref().map(Relay::stop)).await;
         if let Some(neighbourhood) = self.neighbourhood {
             neighbourhood.stop().await;
         }

@@ -5,6 +5,8 @@ use crate::limits::{COMMAND_BYTES, GRACE, SKEW};
 use crate::wire::{Caller, Info, Listing};
 use crate::{Identity, ROUTES, Survey, View};
 
+type Variation = fn(&Request<Bytes>) -> Request<Bytes>;
+
 /// A request for each route that takes a proof. For whoever may, each is fine or about something absent.
 fn proven_requests() -> Vec<Request<Bytes>> {
     let open = ["/v2/cluster/info", "/v2/cluster/api", "/v1/link/"];
@@ -37,14 +39,14 @@ fn rule_77_no_call_without_proof_passes_even_in_process() {
     home.with_cell(&first);
     let (now, before) = (home.host().now(), home.host().state().turns);
     all_are_refused(&home, |request| request, Code::Unauthorized);
-    let with_proof_of = |other: &dyn Fn(&Request<Bytes>) -> Request<Bytes>, mut request: Request<Bytes>| {
+    let with_proof_of = |other: Variation, mut request: Request<Bytes>| {
         *request.headers_mut() = first.sign(other(&request), now).headers().clone();
         request
     };
-    let changes: [&dyn Fn(&Request<Bytes>) -> Request<Bytes>; 3] = [
-        &|it| request(&format!("DELETE {}", it.uri()), it.body().clone()),
-        &|it| request(&format!("{} {}x", it.method(), it.uri()), it.body().clone()),
-        &|it| request(&format!("{} {}", it.method(), it.uri()), "another body"),
+    let changes: [Variation; 3] = [
+        |it| request(&format!("DELETE {}", it.uri()), it.body().clone()),
+        |it| request(&format!("{} {}x", it.method(), it.uri()), it.body().clone()),
+        |it| request(&format!("{} {}", it.method(), it.uri()), "another body"),
     ];
     for other in changes {
         all_are_refused(&home, |request| with_proof_of(other, request), Code::Unauthorized);
