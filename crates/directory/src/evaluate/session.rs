@@ -31,7 +31,8 @@ impl Turn {
             None => 0,
             Some(Session { last: None, .. }) => return Err(Code::Conflict.into()),
             Some(Session { sequence, last: Some((known, answer)) }) if sequence == command.sequence => {
-                return require(known == digest, Code::Conflict).map(|()| Err(answer));
+                require(known == digest, Code::Conflict)?;
+                return Ok(Err(answer));
             }
             Some(Session { sequence, .. }) => sequence,
         };
