@@ -5,6 +5,7 @@ pub(crate) mod archive;
 pub(crate) mod browsing;
 mod cluster;
 pub(crate) mod content;
+mod directory;
 mod doctor;
 mod events;
 pub(crate) mod files;
@@ -47,6 +48,9 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::POST, "/tokens", Admin, cluster::create_token),
         route(Method::DELETE, "/tokens/{id}", Admin, cluster::revoke_token),
         route(Method::POST, "/doctor", Admin, doctor::examine),
+        route(Method::GET, "/directory", User, directory::show),
+        route(Method::PUT, "/directory/identities/{id}/ceiling", Admin, directory::raise_ceiling),
+        route(Method::POST, "/directory/recover", Admin, directory::recover),
         route(Method::GET, "/neighbours", User, neighbours::list),
         route(Method::POST, "/neighbours/wake", User, neighbours::wake),
         route(Method::GET, "/users", NodeAdmin, accounts::users),

@@ -3,6 +3,7 @@
 mod change;
 mod cluster;
 mod conflicts;
+mod directory;
 mod events;
 mod identity;
 mod job;
@@ -65,6 +66,8 @@ pub(crate) enum Remote {
     AppPassword(password::AppPassword),
     /// Show or change the node that judges passwords
     Identity(identity::Identity),
+    /// Show who votes on workspaces, raise a ceiling, or recover from a lost majority
+    Directory(directory::Directory),
     /// List the nodes that have announced themselves on the local network
     Nearby,
     /// Wake a sleeping machine on the local network
@@ -124,6 +127,7 @@ impl Remote {
             Self::Password => password::change(client, out).await,
             Self::AppPassword(command) => command.run(client, out).await,
             Self::Identity(command) => command.run(client, out).await,
+            Self::Directory(command) => command.run(client, out).await,
             Self::Nearby => network::nearby(client, out).await,
             Self::Wake(command) => command.run(client, out).await,
             Self::Job(command) => command.run(client, out).await,

@@ -98,6 +98,12 @@ pub(crate) enum Error {
     NoSuch { thing: &'static str, name: String },
     #[error("more than one {thing} is called {name:?}; give its id, which `covey {thing}` lists")]
     Ambiguous { thing: &'static str, name: String },
+    #[error("{0:?} does not single out an identity; `covey directory status` lists their ids")]
+    NoIdentity(String),
+    #[error("{0}")]
+    DirectoryPaused(String),
+    #[error("that was not confirmed, and nothing has been changed; type the word, or give --yes")]
+    NotConfirmed,
     #[error("the two passwords differ; try again")]
     PasswordsDiffer,
     #[error("this needs a login; give --server URL, or on the node run `covey user reset-password NAME`")]
@@ -160,6 +166,9 @@ impl Error {
             Self::NoVersion { .. } | Self::NoMac(_) => Exit::NotFound,
             Self::PasswordsDiffer | Self::NotLoggedIn => Exit::Invalid,
             Self::Silent { .. } => Exit::Unavailable,
+            Self::NoIdentity(_) => Exit::NotFound,
+            Self::DirectoryPaused(_) => Exit::Unavailable,
+            Self::NotConfirmed => Exit::Invalid,
             Self::Incomplete(_) => Exit::Incomplete,
             Self::System { cause, .. } => cause.into(),
             Self::NotSafe => Exit::NotSafe,

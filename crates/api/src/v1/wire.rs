@@ -5,6 +5,7 @@
 //! no answer gives 204, and every refusal is an [`Error`].
 
 mod accounts;
+mod directory;
 mod history;
 mod jobs;
 mod network;
@@ -16,6 +17,7 @@ use covey_model::{ClusterId, Digest, DrivePath, FileId, NodeId, Time, VolumeId};
 use serde::{Deserialize, Serialize};
 
 pub use self::accounts::*;
+pub use self::directory::*;
 pub use self::history::*;
 pub use self::jobs::*;
 pub use self::network::*;

@@ -42,6 +42,8 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Anyone, "/api/shared/", "GET:download GET:thumbnail"),
     (Anyone, "/", "GET:login GET:share"),
     (Users, "/", "GET:files GET:trash GET:links GET:conflicts GET:jobs GET:account"),
+    (Users, "/", "GET:workspaces GET:api/v1/directory"),
+    (Admins, "/api/v1/directory/", "recover PUT:identities/{id}/ceiling"),
     (Admins, "/", "GET:start GET:cluster GET:settings"),
     (Users, "/api/v1/", "GET:files/names GET:files/search GET:files/thumbnail GET:files/zip GET:trash/size"),
     (Users, "/api/v1/", "GET,POST:shares DELETE:shares/{id} GET,PUT:me/language"),

@@ -7,6 +7,7 @@ mod accounts;
 mod command_line;
 mod crash;
 mod demo;
+mod directory_admin;
 mod drive;
 mod events;
 mod harness;

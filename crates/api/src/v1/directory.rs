@@ -1,0 +1,159 @@
+//! The committed directory, for those who look after it.
+
+mod identities;
+
+use axum::Json;
+use axum::response::NoContent;
+use covey_directory::{IdentityId, SeatView, Status};
+use covey_membership::{Liveness, MembershipError};
+use covey_model::NodeId;
+use futures_util::future::join_all;
+
+use super::wire::{self, DirectoryMember, DirectoryRole, DirectoryState, ErrorCode};
+use crate::api::Node;
+use crate::error::ApiError;
+use crate::route::Call;
+
+pub(super) async fn show(call: Call) -> Result<Json<wire::Directory>, ApiError> {
+    let relay = call.node.relay()?;
+    let Voters { state, members, summary } = voters(&call.node).await?;
+    let identities = match state {
+        DirectoryState::Safe | DirectoryState::Fragile => {
+            identities::list(relay, &call.who).await.map_err(|it| it.message)
+        }
+        _ => Err("devices and workspaces cannot be listed until this node reaches a majority".to_owned()),
+    };
+    // Only a read that was answered shows that the leader still leads.
+    let leader = identities.as_ref().ok().and_then(|_| relay.status().leader?.parse().ok());
+    let (survives_loss, missing) = (state == DirectoryState::Safe, identities.as_ref().err().cloned());
+    let identities = identities.ok();
+    Ok(Json(wire::Directory { state, summary, leader, members, survives_loss, identities, missing }))
+}
+
+pub(super) async fn raise_ceiling(mut call: Call) -> Result<NoContent, ApiError> {
+    let wire::Ceiling { bytes } = call.json().await?;
+    let message = "this is not the id of an identity; `covey directory status` lists them";
+    let identity: IdentityId = call.id.parse().map_err(|_| ApiError::invalid(message))?;
+    call.node.relay()?.raise_ceiling(identity, bytes).await?;
+    Ok(NoContent)
+}
+
+pub(super) async fn recover(mut call: Call) -> Result<NoContent, ApiError> {
+    let wire::Recover { confirm } = call.json().await?;
+    if matches!(voters(&call.node).await?.state, DirectoryState::Safe | DirectoryState::Fragile) {
+        let message = "a majority of the voters answers, so there is nothing to recover";
+        return Err(ApiError::new(ErrorCode::Conflict, message));
+    } else if !confirm {
+        return Err(ApiError::invalid("a recovery can lose the latest changes, so it needs `confirm`"));
+    }
+    call.node.relay()?.recover().await?;
+    tracing::warn!(user = %call.who.user, "the directory has been recovered from this node's copy");
+    Ok(NoContent)
+}
+
+/// What can be said without a majority.
+struct Voters {
+    state: DirectoryState,
+    summary: String,
+    members: Vec<DirectoryMember>,
+}
+
+async fn voters(node: &Node) -> Result<Voters, ApiError> {
+    if node.membership()?.roster().cluster.is_none() {
+        return Err(MembershipError::NoCluster.into());
+    }
+    let Status { seats, fault, .. } = node.relay()?.status();
+    let members = join_all(seats.iter().map(|seat| member(node, seat))).await;
+    let mut members = members.into_iter().collect::<Result<Vec<_>, _>>()?;
+    members.sort_by(|one, other| (one.role, &one.name).cmp(&(other.role, &other.name)));
+    let (state, summary) = judge(&members, fault.as_deref());
+    Ok(Voters { state, summary, members })
+}
+
+/// Heartbeats take most of a minute to show a loss, so a node that they call present is asked.
+async fn member(node: &Node, seat: &SeatView) -> Result<DirectoryMember, ApiError> {
+    let (membership, id): (_, NodeId) = (node.membership()?, seat.host.parse()?);
+    let roster = membership.roster();
+    let known = roster.member(&id);
+    let reachable = match known {
+        Some(known) if !seat.is_lost && known.liveness != Liveness::Offline => {
+            let probe = tokio::time::timeout(node.timing.election * 2, membership.probe(&id));
+            known.local || probe.await.is_ok_and(|probe| probe.ok)
+        }
+        _ => false,
+    };
+    let name = known.map_or_else(|| id.to_string(), |known| known.name.clone());
+    let role = if seat.votes { DirectoryRole::Voter } else { DirectoryRole::Learner };
+    Ok(DirectoryMember { node: id, name, role, reachable, lost: seat.is_lost })
+}
+
+fn judge(members: &[DirectoryMember], fault: Option<&str>) -> (DirectoryState, String) {
+    let voters = members.iter().filter(|member| member.role == DirectoryRole::Voter);
+    let (present, absent): (Vec<_>, Vec<_>) = voters.partition(|voter| voter.reachable);
+    let majority = (present.len() + absent.len()) / 2 + 1;
+    let names =
+        |voters: &[&DirectoryMember]| voters.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
+    let (here, away) = (names(&present), names(&absent));
+    if let Some(fault) = fault {
+        return (DirectoryState::Halted, format!("this node has stopped serving workspaces: {fault}"));
+    } else if members.is_empty() {
+        let summary = "this node has no copy of the directory yet; if that lasts, start the other nodes";
+        return (DirectoryState::Joining, summary.to_owned());
+    } else if present.len() > majority {
+        return (DirectoryState::Safe, "workspaces survive the loss of any one machine".to_owned());
+    } else if present.len() < majority {
+        let summary = format!(
+            "workspaces are paused, because too few voters answer; start {away} again, or run \
+             `covey directory recover` if that will never be possible"
+        );
+        return (DirectoryState::Paused, summary);
+    }
+    let summary = if !absent.is_empty() {
+        format!(
+            "workspaces would not survive the loss of another voter; start {away} again, or add a machine"
+        )
+    } else if members.iter().filter(|member| member.reachable).count() >= 3 {
+        format!("workspaces depend on {here} until two more machines have caught up and vote")
+    } else {
+        format!("workspaces would not survive the loss of {here}; that takes three machines")
+    };
+    (DirectoryState::Fragile, summary)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DirectoryState::*;
+    use super::*;
+
+    /// `V` is a voter and `L` a learner. In lower case it does not answer.
+    fn judged(members: &str) -> (DirectoryState, String) {
+        let member = |(name, letter): (char, char)| DirectoryMember {
+            node: name.to_string().parse().unwrap(),
+            name: name.into(),
+            role: if "Vv".contains(letter) { DirectoryRole::Voter } else { DirectoryRole::Learner },
+            reachable: letter.is_uppercase(),
+            lost: false,
+        };
+        judge(&('a'..).zip(members.chars()).map(member).collect::<Vec<_>>(), None)
+    }
+
+    #[test]
+    fn only_voters_that_answer_count() {
+        for (members, state, words) in [
+            ("", Joining, "no copy"),
+            ("V", Fragile, "loss of a;"),
+            ("VLl", Fragile, "three machines"),
+            ("VLL", Fragile, "caught up"),
+            ("vLL", Paused, "start a again"),
+            ("VVV", Safe, "any one"),
+            ("VVVl", Safe, "any one"),
+            ("VvVL", Fragile, "start b again"),
+            ("VvvL", Paused, "start b, c again"),
+            ("Vv", Paused, "recover"),
+        ] {
+            let (judged, summary) = judged(members);
+            assert!(judged == state && summary.contains(words), "{members}: {judged:?}, {summary}");
+        }
+        assert_eq!(judge(&[], Some("the store is damaged")).0, Halted);
+    }
+}

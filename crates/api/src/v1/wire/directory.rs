@@ -1,0 +1,146 @@
+//! The committed directory, which says who holds each workspace. Names are sealed, so none appears here.
+
+use covey_model::{NodeId, Time};
+use serde::{Deserialize, Serialize};
+
+/// `GET /directory`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Directory {
+    /// How it is doing.
+    pub state: DirectoryState,
+    /// The same in words, with what to do.
+    pub summary: String,
+    /// The voter that orders the changes; none without a majority.
+    pub leader: Option<NodeId>,
+    /// The nodes that have a copy, the voters first.
+    pub members: Vec<DirectoryMember>,
+    /// Whether the voters that answer now would still be a majority without any one of them.
+    pub survives_loss: bool,
+    /// All of them for an administrator, else those of the caller's account. None if they cannot be read.
+    pub identities: Option<Vec<DirectoryIdentity>>,
+    /// Why they cannot.
+    pub missing: Option<String>,
+}
+
+/// The directory's state, as one node sees it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DirectoryState {
+    /// Any one machine can be lost.
+    Safe,
+    /// It works, but needs each of the voters that answer.
+    Fragile,
+    /// No majority answers.
+    Paused,
+    /// This node has no copy yet.
+    Joining,
+    /// This node's copy cannot be used.
+    Halted,
+}
+
+/// A node's place in the directory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DirectoryMember {
+    /// Its id.
+    pub node: NodeId,
+    /// Its name or, once it has left the cluster, its id.
+    pub name: String,
+    /// Whether it counts towards a majority.
+    pub role: DirectoryRole,
+    /// Whether it answered just now, and still has its copy.
+    pub reachable: bool,
+    /// Whether it has lost the copy that this place was for. It is then listed again, as a learner.
+    pub lost: bool,
+}
+
+/// What a member does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DirectoryRole {
+    /// A change is committed once most of these have it.
+    Voter,
+    /// It only keeps a copy.
+    Learner,
+}
+
+/// One person's devices and workspaces.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DirectoryIdentity {
+    /// Its id.
+    pub id: String,
+    /// The name of the account that founded it; none if that has been removed.
+    pub account: Option<String>,
+    /// Whether it can be changed.
+    pub state: IdentityState,
+    /// What its records take. The contents of workspaces do not count.
+    pub bytes: u64,
+    /// The most that they may.
+    pub ceiling: u64,
+    /// Its devices, revoked ones too.
+    pub devices: Vec<PairedDevice>,
+    /// Up to 1,024 of its workspaces, the latest saved first.
+    pub workspaces: Vec<Workspace>,
+    /// Whether it has more.
+    pub has_more: bool,
+}
+
+/// How far the replacing of an identity has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IdentityState {
+    /// It has not begun.
+    Active,
+    /// Read-only, while a device replaces it.
+    Frozen,
+    /// Replaced, and to be deleted.
+    Retired,
+}
+
+/// A device of an identity.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PairedDevice {
+    /// Its id.
+    pub id: String,
+    /// What it says it runs on.
+    pub platform: String,
+    /// Whether it has been shut out.
+    pub revoked: bool,
+    /// Whether it has been seen within the last minute.
+    pub online: bool,
+    /// When it was paired.
+    pub added: Time,
+    /// When it last saved, took or watched a workspace.
+    pub last_seen: Option<Time>,
+}
+
+/// A workspace, as far as the cluster knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workspace {
+    /// Its id.
+    pub id: String,
+    /// The device whose lease on it is running.
+    pub holder: Option<String>,
+    /// Rises each time that it is taken.
+    pub fence: u64,
+    /// What its device chose to tell of its size.
+    pub size: u64,
+    /// When it was last saved.
+    pub saved: Time,
+    /// Whether it has been put away.
+    pub archived: bool,
+}
+
+/// `PUT /directory/identities/{id}/ceiling`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ceiling {
+    /// No less than it is, and at most 64 MiB.
+    pub bytes: u64,
+}
+
+/// `POST /directory/recover` makes the answering node the only voter, with the copy that it has.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recover {
+    /// Must be set, to say that the other voters are gone for good and that what only they had may be lost.
+    pub confirm: bool,
+}
