@@ -68,6 +68,7 @@ pages! {
     links: "links.html",
     conflicts: "conflicts.html",
     jobs: "jobs.html",
+    workspaces: "workspaces.html",
     account: "account.html",
     start: "start.html",
     cluster: "cluster.html",
@@ -123,7 +124,7 @@ impl Web {
                 page.t("This page is not for you"),
                 page.t("It is for the administrators of a cluster."),
             ),
-            ("jobs" | "conflicts", _) if !page.has_cluster => redirect("files"),
+            ("jobs" | "workspaces" | "conflicts", _) if !page.has_cluster => redirect("files"),
             _ => page.answer(StatusCode::OK, render(&page)),
         }
     }

@@ -189,3 +189,35 @@ interface ClusterEvent {
   time: number;
   data?: { from?: string; name?: string };
 }
+interface Directory {
+  state: "safe" | "fragile" | "paused" | "joining" | "halted";
+  summary: string;
+  leader: string | null;
+  members: { node: string; name: string; role: "voter" | "learner"; reachable: boolean; lost: boolean }[];
+  identities: DirectoryIdentity[] | null;
+  missing: string | null;
+}
+interface DirectoryIdentity {
+  id: string;
+  account: string | null;
+  state: "active" | "frozen" | "retired";
+  bytes: number;
+  ceiling: number;
+  devices: PairedDevice[];
+  workspaces: Workspace[];
+  has_more: boolean;
+}
+interface PairedDevice {
+  id: string;
+  platform: string;
+  revoked: boolean;
+  online: boolean;
+  added: number;
+  last_seen: number | null;
+}
+interface Workspace {
+  id: string;
+  holder: string | null;
+  saved: number;
+  archived: boolean;
+}
