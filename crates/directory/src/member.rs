@@ -269,6 +269,11 @@ impl<S: Store> Member<S> {
             raft.set_randomized_election_timeout((ELECTION_TICKS / 2 + drawn) as usize);
         }
         self.node.tick();
+        let raft = &mut self.node.raft;
+        if !raft.promotable() && raft.pass_election_timeout() {
+            // A learner never stands for election, and so would believe in a dead leader for good.
+            raft.leader_id = raft::INVALID_ID;
+        }
         self.tend_requests()?;
         self.tend_transfers();
         self.seek_group()?;

@@ -141,7 +141,8 @@ impl<S: Store> Member<S> {
         if !matches!(body, Body::Greeting(_)) {
             self.post(host.to_owned(), None, Body::Greeting(self.card()));
         }
-        if self.leads() && !self.peers.get(host).is_some_and(|peer| peer.rank.is_some() && is_foreign) {
+        // The leader has a seat to give, and a follower may find that there is no leader.
+        if matches!(body, Body::Knock(_)) {
             self.wake();
         }
         Ok(None)
