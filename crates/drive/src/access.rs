@@ -61,7 +61,7 @@ impl Drive {
 impl Scope {
     /// The permissions that bind this user now. None on `user:/`, where the home is the only limit.
     pub(crate) fn current_limits(&self) -> Option<Arc<Permissions>> {
-        let is_bound = self.space == Space::Cluster && !self.who.admin;
+        let is_bound = self.space == Space::Cluster && !self.who.admin && !self.is_for_frames;
         is_bound.then(|| self.namespace.index.committed().permissions)
     }
 
