@@ -1,0 +1,121 @@
+//! Both sides of pairing. Each works the code and the check digits out from the new device's keys, and
+//! takes no relay's word for them.
+
+use std::time::{Duration, Instant};
+
+use covey_directory::{Applicant, Code, Decision, DeviceId, Key, LinkView, Purpose, limits};
+
+use super::{Device, Newcomer, PLATFORM};
+use crate::keys::IdentityKeys;
+use crate::{Error, Request};
+
+const REQUESTS: &str = "/v1/link/requests";
+const CODE_LENGTH: usize = 8;
+const POLL_MILLIS: u64 = 20_000;
+
+/// Between polls, so that a relay that answers at once is not flooded.
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// A request to pair, on the device that made it.
+pub struct Application {
+    newcomer: Newcomer,
+    applicant: Applicant,
+}
+
+/// A request to pair, on a device that can decide it.
+pub struct Petition(Applicant);
+
+impl Newcomer {
+    /// Asks to be paired.
+    pub fn apply(self) -> Result<Application, Error> {
+        let (key, exchange) = (self.own.signer().key(), Key(self.own.exchange().exchange_key()));
+        let application = Application {
+            newcomer: self,
+            applicant: Applicant { key, exchange, platform: PLATFORM.to_owned() },
+        };
+        application.post()?;
+        Ok(application)
+    }
+}
+
+impl Application {
+    /// Its keys, from which the code and the check digits derive.
+    pub fn applicant(&self) -> &Applicant {
+        &self.applicant
+    }
+
+    /// Waits for the decision, through restarts of the relay.
+    pub fn wait(self) -> Result<Device, Error> {
+        let poll = Request::get(format!("{REQUESTS}/{}?wait={POLL_MILLIS}", self.applicant.code()));
+        let started = Instant::now();
+        let is_timely = || started.elapsed() < Duration::from_millis(limits::LINK_LIFE);
+        loop {
+            let view = match self.newcomer.line.ask_openly(&poll) {
+                Err(error) if error.is(Code::Gone) && is_timely() => self.post(),
+                view => view,
+            };
+            match view {
+                Ok(LinkView { decision: Some(decision), .. }) => return self.settle(decision),
+                Err(error) if !error.is_outage() && !error.is(Code::Gone) => return Err(error),
+                _ if is_timely() => std::thread::sleep(PAUSE),
+                _ => return Err(Error::PairingExpired),
+            }
+        }
+    }
+
+    fn post(&self) -> Result<LinkView, Error> {
+        self.newcomer.line.ask_openly(&Request::post(REQUESTS, &self.applicant))
+    }
+
+    fn settle(&self, decision: Decision) -> Result<Device, Error> {
+        let Decision::Approved { root, grant, .. } = decision else { return Err(Error::PairingDenied) };
+        let keys = IdentityKeys::granted(&self.newcomer.own.exchange(), &grant);
+        let keys = keys.filter(|keys| keys.root().key() == root).ok_or(Error::Forged("a grant"))?;
+        let mut device = self.newcomer.keep(self.newcomer.device(keys, false))?;
+        match device.introduce() {
+            // It is paired all the same, and its next command tries again.
+            Err(error) if error.is_outage() || error.is(Code::Rotated) => Ok(device),
+            introduced => introduced.map(|()| device),
+        }
+    }
+}
+
+impl Petition {
+    /// Its keys, from which the code and the check digits derive.
+    pub fn applicant(&self) -> &Applicant {
+        &self.0
+    }
+}
+
+impl Device {
+    /// The request that waits under a code, as a person typed that.
+    pub fn petition(&self, typed: &str) -> Result<Petition, Error> {
+        let code = Applicant::tidy_code(typed);
+        if code.len() != CODE_LENGTH {
+            return Err(Error::BadCode);
+        }
+        match self.line.ask_openly::<LinkView>(&Request::get(format!("{REQUESTS}/{code}"))) {
+            Err(error) if error.is(Code::Gone) => Err(Error::NoPetition(code)),
+            Ok(view) if view.request.applicant.code() != code => Err(Error::Forged("a request to pair")),
+            view => Ok(Petition(view?.request.applicant)),
+        }
+    }
+
+    /// Enrolls the device that asked, and hands it the identity's keys.
+    pub fn approve(&self, Petition(applicant): &Petition) -> Result<DeviceId, Error> {
+        let (keys, code) = (&self.state.keys, applicant.code());
+        self.directory.bind(&code)?;
+        self.directory.approve(
+            &code,
+            keys.certify(Purpose::Device, applicant.key),
+            keys.grant(applicant.exchange)?,
+        )?;
+        Ok(applicant.key.device())
+    }
+
+    /// Turns it down.
+    pub fn deny(&self, Petition(applicant): &Petition) -> Result<(), Error> {
+        self.directory.bind(&applicant.code())?;
+        self.directory.deny(&applicant.code()).map(drop)
+    }
+}
