@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::Remote;
+use crate::device::Personal;
 use crate::error::Error;
 use crate::output::Output;
 use crate::serve::Serve;
@@ -49,6 +50,8 @@ pub(crate) enum Command {
     Demo,
     #[command(flatten)]
     Remote(Remote),
+    #[command(flatten)]
+    Personal(Personal),
 }
 
 impl Args {

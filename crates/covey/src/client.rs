@@ -1,4 +1,4 @@
-//! A client of one node's `/api/v1/`.
+//! A client of one node's `/api/v1/`, and a device's link to the directory.
 
 mod call;
 mod endpoint;
@@ -6,6 +6,7 @@ mod error;
 mod files;
 mod known_nodes;
 mod login;
+mod relays;
 mod retry;
 
 use std::io;
@@ -27,6 +28,7 @@ pub(crate) use self::call::Call;
 use self::endpoint::{Connection, Endpoint};
 pub(crate) use self::error::ClientError;
 pub(crate) use self::files::Download;
+pub(crate) use self::relays::{Relays, Way};
 pub(crate) use self::retry::Retry;
 use crate::data_folder::{DataFolderError, Local};
 use crate::error::Error;
@@ -61,16 +63,7 @@ struct Shared {
 impl Client {
     /// Reaches the node that runs in `data`. Whoever can read that folder needs no password.
     pub(crate) async fn local(data: &Path) -> Result<Self, Error> {
-        let started = tokio::time::Instant::now();
-        let local = loop {
-            let data = data.to_owned();
-            match blocking(move || Local::serving(&data)).await {
-                Err(DataFolderError::NotServing(_)) if started.elapsed() < STARTING => {
-                    tokio::time::sleep(Duration::from_millis(25)).await;
-                }
-                found => break found?,
-            }
-        };
+        let local = serving(data).await?;
         Ok(Self::new(Endpoint::plain(local.address)?, login::bearer(&local.secret)?, None, Vec::new()))
     }
 
@@ -174,6 +167,20 @@ impl Client {
 
     fn broken(&self, cause: io::Error) -> ClientError {
         ClientError::Broken { server: self.0.endpoint.to_string(), cause }
+    }
+}
+
+/// The node that runs in `data`, once it has started.
+async fn serving(data: &Path) -> Result<Local, DataFolderError> {
+    let started = tokio::time::Instant::now();
+    loop {
+        let data = data.to_owned();
+        match blocking(move || Local::serving(&data)).await {
+            Err(DataFolderError::NotServing(_)) if started.elapsed() < STARTING => {
+                tokio::time::sleep(Duration::from_millis(25)).await;
+            }
+            found => return found,
+        }
     }
 }
 

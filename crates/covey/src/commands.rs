@@ -152,7 +152,7 @@ impl Remote {
 }
 
 /// The one item that `wanted` names: by an id, by a name, or by the start of an id, in that order.
-fn pick<T>(
+pub(crate) fn pick<T>(
     thing: &'static str,
     wanted: &str,
     mut items: Vec<T>,

@@ -84,6 +84,14 @@ pub(crate) enum Error {
     Demo(#[from] DemoError),
     #[error(transparent)]
     Client(#[from] ClientError),
+    #[error(transparent)]
+    Workspace(#[from] covey_workspace::Error),
+    #[error(transparent)]
+    Name(#[from] covey_workspace::NameError),
+    #[error("that was not confirmed, so nothing was changed; answer y, or give --yes")]
+    Declined,
+    #[error("stopped before the last changes were saved; run `covey workspace save`")]
+    StoppedUnsaved,
     #[error("{name}: {problem}")]
     File { name: String, problem: FileError },
     #[error("{text:?} is not a path on the drive: {cause}")]
@@ -161,6 +169,9 @@ impl Error {
             Self::DataFolder(error) => error.exit(),
             Self::Serve(error) => error.exit(),
             Self::Client(error) => error.exit(),
+            Self::Workspace(error) => crate::device::exit(error),
+            Self::Name(_) | Self::Declined => Exit::Invalid,
+            Self::StoppedUnsaved => Exit::Failed,
             Self::File { problem, .. } => problem.exit(),
             Self::NoMatch(_) | Self::NoFolder(_) | Self::NoSuch { .. } => Exit::NotFound,
             Self::NoVersion { .. } | Self::NoMac(_) => Exit::NotFound,

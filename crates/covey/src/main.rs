@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod data_folder;
 mod demo;
+mod device;
 mod error;
 mod output;
 mod process;
@@ -42,11 +43,13 @@ fn main() -> ExitCode {
 
 async fn dispatch(args: Args, out: Output) -> Result<(), Error> {
     let data = || settings::data_folder(args.data.as_deref());
+    let server = args.server.clone().filter(|server| !server.is_empty());
     match args.command {
         Command::Serve(serve) => serve.run(data()?, out).await,
         Command::Demo => demo::run(out).await,
+        Command::Personal(command) => command.run(data()?, server, out).await,
         Command::Remote(command) => {
-            let client = match args.server.as_deref().filter(|server| !server.is_empty()) {
+            let client = match &server {
                 Some(server) => Client::remote(server, &data()?, out).await?,
                 None => Client::local(&data()?).await?,
             };

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use clap::Args;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::address::machine_name;
 pub(crate) use self::announce::{Started, program, shell_word};
 pub(crate) use self::error::ServeError;
 use self::site::Site;

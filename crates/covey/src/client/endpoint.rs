@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
-use covey_acn::{ConnectError, NodeUrl, Security, Stream};
+use covey_acn::{ConnectError, NodeUrl, PublicKey, Security, Stream};
 use covey_model::Digest;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
@@ -28,17 +28,24 @@ pub(super) struct Endpoint {
     url: NodeUrl,
     /// The one certificate to accept, and the file that says so. Without it the system's roots decide.
     pin: Option<(Digest, PathBuf)>,
+    /// The node's key, where the cluster has told it. It decides in place of the above.
+    key: Option<PublicKey>,
 }
 
 impl Endpoint {
     /// A node on this machine, where nothing crosses a network.
     pub(super) fn plain(address: SocketAddr) -> Result<Self, ClientError> {
-        Ok(Self { url: format!("http://{address}").parse()?, pin: None })
+        Ok(Self { url: format!("http://{address}").parse()?, pin: None, key: None })
+    }
+
+    /// A node as its peers reach it.
+    pub(super) fn of_node(url: &str, key: PublicKey) -> Result<Self, ClientError> {
+        Ok(Self { url: url.parse()?, pin: None, key: Some(key) })
     }
 
     /// Connects to `server`. A certificate that the system does not trust is trusted on first use.
     pub(super) async fn meet(server: &str, data: &Path, out: Output) -> Result<(Self, Connection), Error> {
-        let mut endpoint = Self { url: parse_server(server)?, pin: None };
+        let mut endpoint = Self { url: parse_server(server)?, pin: None, key: None };
         let file = known_nodes::file(data, &endpoint.url);
         let known = if endpoint.url.is_https() { known_nodes::read(&file)? } else { Some(Known::Ordinary) };
         if let Some(Known::Pinned(digest)) = known {
@@ -70,8 +77,12 @@ impl Endpoint {
     }
 
     pub(super) async fn connect(&self) -> Result<Connection, ClientError> {
-        // Any certificate passes the handshake, which proves only that the node holds its key.
-        let security = if self.pin.is_some() { Security::Insecure } else { Security::Ordinary };
+        let security = match (self.key, &self.pin) {
+            (key @ Some(_), _) => Security::Node { key, insecure: false, loopback_only: false },
+            // Any certificate passes the handshake, which proves only that the node holds its key.
+            (None, Some(_)) => Security::Insecure,
+            (None, None) => Security::Ordinary,
+        };
         let stream = self.dial(security).await.map_err(|cause| self.unreachable(cause))?;
         match &self.pin {
             Some((digest, file)) if certificate(&stream) != Some(*digest) => Err(self.changed(file.clone())),
@@ -86,7 +97,7 @@ impl Endpoint {
     async fn speak(&self, stream: Stream) -> Result<Connection, ClientError> {
         let handshake = http1::handshake(TokioIo::new(stream)).await;
         let (sender, driver) = handshake.map_err(|cause| self.unreachable(io::Error::other(cause).into()))?;
-        Ok(Connection { sender, _driver: AbortOnDropHandle::new(tokio::spawn(driver)) })
+        Ok(Connection { sender, _driver: AbortOnDropHandle::new(tokio::spawn(driver.with_upgrades())) })
     }
 
     fn unreachable(&self, cause: ConnectError) -> ClientError {

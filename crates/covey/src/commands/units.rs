@@ -22,7 +22,7 @@ pub(crate) enum UnitError {
 }
 
 /// A bare number counts days.
-pub(super) fn days(text: &str) -> Result<Duration, UnitError> {
+pub(crate) fn days(text: &str) -> Result<Duration, UnitError> {
     match text.parse::<u32>() {
         Ok(days) => Ok(Duration::from_secs(u64::from(days) * DAY_SECONDS)),
         Err(_) => humantime::parse_duration(text).map_err(|_| UnitError::Days),
@@ -30,7 +30,7 @@ pub(super) fn days(text: &str) -> Result<Duration, UnitError> {
 }
 
 /// `30 days`, `12h`.
-pub(super) fn span(span: Duration) -> String {
+pub(crate) fn span(span: Duration) -> String {
     match span.as_secs() {
         seconds if seconds % DAY_SECONDS == 0 && span.subsec_nanos() == 0 => {
             let days = seconds / DAY_SECONDS;

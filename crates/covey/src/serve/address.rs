@@ -59,7 +59,7 @@ pub(super) fn outward() -> Option<IpAddr> {
     Some(socket.local_addr().ok()?.ip()).filter(|address| !address.is_unspecified())
 }
 
-pub(super) fn machine_name() -> String {
+pub(crate) fn machine_name() -> String {
     sysinfo::System::host_name()
         .ok()
         .filter(|name| !name.is_empty())

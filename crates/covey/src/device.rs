@@ -1,0 +1,98 @@
+//! The commands of a device: `covey device` and `covey workspace`. They sign with the device's own key
+//! and need no login, and they block, so they run on a thread of their own.
+
+mod ask;
+mod exit;
+mod identity;
+mod servers;
+mod workspace;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Subcommand;
+use covey_workspace::{Device, Name, Newcomer};
+
+pub(crate) use self::exit::exit;
+use self::servers::Servers;
+use crate::client::Relays;
+use crate::error::Error;
+use crate::output::Output;
+use crate::process::blocking;
+use crate::serve::machine_name;
+
+/// In the data folder.
+const STATE: &str = "device";
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Personal {
+    /// Set up, pair, list or revoke the computers that can open your workspaces
+    Device(identity::Devices),
+    /// Keep encrypted folders that one device writes at a time, and hand them over
+    Workspace(workspace::Workspaces),
+}
+
+impl Personal {
+    pub(crate) async fn run(self, data: PathBuf, server: Option<String>, out: Output) -> Result<(), Error> {
+        let context = Context { state: data.join(STATE), data, server, out };
+        match self {
+            Self::Device(command) => blocking(move || command.run(&context)).await,
+            Self::Workspace(command) => command.run(context).await,
+        }
+    }
+}
+
+/// What the global flags say.
+struct Context {
+    data: PathBuf,
+    state: PathBuf,
+    server: Option<String>,
+    out: Output,
+}
+
+/// A command's way to the cluster.
+struct Reach {
+    relays: Arc<Relays>,
+    servers: Servers,
+}
+
+impl Context {
+    /// Runs a command as the device that lives in the data folder.
+    fn with_device<T>(&self, work: impl FnOnce(&mut Device) -> Result<T, Error>) -> Result<T, Error> {
+        let reach = self.reach(Servers::read(&self.state));
+        let mut device = Device::open(&self.state, reach.relays.clone())?;
+        self.remember(&reach, &device);
+        work(&mut device)
+    }
+
+    /// Runs a command that makes this computer a device.
+    fn enroll(
+        &self,
+        name: Option<Name>,
+        work: impl FnOnce(Newcomer) -> Result<Device, Error>,
+    ) -> Result<Device, Error> {
+        // Another server may be another cluster's.
+        let reach =
+            self.reach(if self.server.is_some() { Servers::default() } else { Servers::read(&self.state) });
+        let name = name.map_or_else(|| machine_name().parse(), Ok)?;
+        let device = work(Newcomer::new(&self.state, reach.relays.clone(), name)?)?;
+        self.remember(&reach, &device);
+        Ok(device)
+    }
+
+    fn reach(&self, servers: Servers) -> Reach {
+        let relays = Relays::new(&self.data, servers.ways(self.server.as_deref()), self.out);
+        Reach { relays: Arc::new(relays), servers }
+    }
+
+    /// Notes where the cluster answers, for the day on which the usual node does not.
+    fn remember(&self, reach: &Reach, device: &Device) {
+        let server = self.server.clone().filter(|_| reach.relays.has_first_answered());
+        let now = reach.servers.with(server, device.directory().doors().ok());
+        if now != reach.servers
+            && let Err(error) = now.write(&self.state)
+        {
+            self.out.note(error);
+        }
+    }
+}
