@@ -172,6 +172,9 @@ impl Api {
             timing,
         } = services;
         membership.iter().for_each(|membership| tokens::serve(membership, &identity));
+        if let (Some(membership), Some(relay)) = (&membership, &relay) {
+            v1::directory::roll_call::serve(membership, relay);
+        }
         let node = Arc::new(Node {
             uploads: ResumableUploads::new(drive.clone(), timing.upload_idle),
             identity,

@@ -5,7 +5,7 @@ pub(crate) mod archive;
 pub(crate) mod browsing;
 mod cluster;
 pub(crate) mod content;
-mod directory;
+pub(crate) mod directory;
 mod doctor;
 mod events;
 pub(crate) mod files;

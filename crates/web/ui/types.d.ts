@@ -193,7 +193,7 @@ interface Directory {
   state: "safe" | "fragile" | "paused" | "joining" | "halted";
   summary: string;
   leader: string | null;
-  members: { node: string; name: string; role: "voter" | "learner"; reachable: boolean; lost: boolean }[];
+  members: { node: string; name: string; role: "voter" | "learner"; reachable: boolean; unusable: boolean }[];
   identities: DirectoryIdentity[] | null;
   missing: string | null;
 }

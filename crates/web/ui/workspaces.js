@@ -40,7 +40,7 @@ function voters({ members, leader }) {
   const rows = members.map((it) => [
     name(it.name),
     it.role === "learner" ? t("Keeps a copy") : it.node === leader ? t("Votes and leads") : t("Votes"),
-    it.reachable ? badge(t("Online"), "good") : badge(it.lost ? t("Lost its copy") : t("Not answering"), "bad"),
+    it.reachable ? badge(t("Online"), "good") : badge(it.unusable ? t("No usable copy") : t("Not answering"), "bad"),
   ]);
   return rows.length > 0 ? table([t("Machine"), t("Role"), t("State")], rows) : none(t("There are none."));
 }

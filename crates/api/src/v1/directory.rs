@@ -1,12 +1,12 @@
 //! The committed directory, for those who look after it.
 
 mod identities;
+pub(crate) mod roll_call;
 
 use axum::Json;
 use axum::response::NoContent;
-use covey_directory::{IdentityId, SeatView, Status};
-use covey_membership::{Liveness, MembershipError};
-use covey_model::NodeId;
+use covey_directory::{IdentityId, Status};
+use covey_membership::MembershipError;
 use futures_util::future::join_all;
 
 use super::wire::{self, DirectoryMember, DirectoryRole, DirectoryState, ErrorCode};
@@ -16,7 +16,7 @@ use crate::route::Call;
 
 pub(super) async fn show(call: Call) -> Result<Json<wire::Directory>, ApiError> {
     let relay = call.node.relay()?;
-    let Voters { state, members, summary } = voters(&call.node).await?;
+    let Voters { state, members, summary } = voters(&call.node, call.who.admin).await?;
     let identities = match state {
         DirectoryState::Safe | DirectoryState::Fragile => {
             identities::list(relay, &call.who).await.map_err(|it| it.message)
@@ -40,7 +40,10 @@ pub(super) async fn raise_ceiling(mut call: Call) -> Result<NoContent, ApiError>
 
 pub(super) async fn recover(mut call: Call) -> Result<NoContent, ApiError> {
     let wire::Recover { confirm } = call.json().await?;
-    if matches!(voters(&call.node).await?.state, DirectoryState::Safe | DirectoryState::Fragile) {
+    if matches!(
+        voters(&call.node, call.who.admin).await?.state,
+        DirectoryState::Safe | DirectoryState::Fragile
+    ) {
         let message = "a majority of the voters answers, so there is nothing to recover";
         return Err(ApiError::new(ErrorCode::Conflict, message));
     } else if !confirm {
@@ -58,33 +61,18 @@ struct Voters {
     members: Vec<DirectoryMember>,
 }
 
-async fn voters(node: &Node) -> Result<Voters, ApiError> {
+async fn voters(node: &Node, is_for_admin: bool) -> Result<Voters, ApiError> {
     if node.membership()?.roster().cluster.is_none() {
         return Err(MembershipError::NoCluster.into());
     }
     let Status { seats, fault, .. } = node.relay()?.status();
-    let members = join_all(seats.iter().map(|seat| member(node, seat))).await;
+    let members = join_all(seats.iter().map(|seat| roll_call::member(node, seat))).await;
     let mut members = members.into_iter().collect::<Result<Vec<_>, _>>()?;
     members.sort_by(|one, other| (one.role, &one.name).cmp(&(other.role, &other.name)));
-    let (state, summary) = judge(&members, fault.as_deref());
+    // A fault names files of this machine.
+    let fault = fault.as_deref().map(|why| if is_for_admin { why } else { "an administrator can see why" });
+    let (state, summary) = judge(&members, fault);
     Ok(Voters { state, summary, members })
-}
-
-/// Heartbeats take most of a minute to show a loss, so a node that they call present is asked.
-async fn member(node: &Node, seat: &SeatView) -> Result<DirectoryMember, ApiError> {
-    let (membership, id): (_, NodeId) = (node.membership()?, seat.host.parse()?);
-    let roster = membership.roster();
-    let known = roster.member(&id);
-    let reachable = match known {
-        Some(known) if !seat.is_lost && known.liveness != Liveness::Offline => {
-            let probe = tokio::time::timeout(node.timing.election * 2, membership.probe(&id));
-            known.local || probe.await.is_ok_and(|probe| probe.ok)
-        }
-        _ => false,
-    };
-    let name = known.map_or_else(|| id.to_string(), |known| known.name.clone());
-    let role = if seat.votes { DirectoryRole::Voter } else { DirectoryRole::Learner };
-    Ok(DirectoryMember { node: id, name, role, reachable, lost: seat.is_lost })
 }
 
 fn judge(members: &[DirectoryMember], fault: Option<&str>) -> (DirectoryState, String) {
@@ -132,7 +120,7 @@ mod tests {
             name: name.into(),
             role: if "Vv".contains(letter) { DirectoryRole::Voter } else { DirectoryRole::Learner },
             reachable: letter.is_uppercase(),
-            lost: false,
+            unusable: false,
         };
         judge(&('a'..).zip(members.chars()).map(member).collect::<Vec<_>>(), None)
     }

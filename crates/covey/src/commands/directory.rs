@@ -80,7 +80,7 @@ fn sentence(message: &str) -> String {
 fn member_row(member: &DirectoryMember, directory: &wire::Directory) -> [String; 4] {
     let role = if member.role == DirectoryRole::Voter { "voter" } else { "learner" };
     let state = match member {
-        DirectoryMember { lost: true, .. } => "lost its copy",
+        DirectoryMember { unusable: true, .. } => "no usable copy",
         DirectoryMember { reachable: false, .. } => "not answering",
         _ if directory.leader.as_ref() == Some(&member.node) => "leads",
         _ => "answers",
@@ -158,9 +158,7 @@ fn warn(absent: &[&str], out: Output) {
     }
     out.note("- Whatever only the other voters had is LOST: the latest saves, hand-overs and pairings.");
     out.note("- A device that was revoked just before the loss may have its access BACK.");
-    out.note(
-        "- The old voters must STAY OFF until they are removed, or two devices could hold one workspace.",
-    );
+    out.note("- The old voters must STAY OFF for good, or two devices could hold one workspace.");
 }
 
 async fn is_confirmed(out: Output) -> Result<bool, Error> {

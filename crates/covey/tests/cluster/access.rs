@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use covey_directory::Change;
 use covey_model::{Digest, Time};
 use ed25519_dalek::{Signer, SigningKey};
+use serde_json::json;
 
 use self::Open::*;
 use crate::harness::{Account, Node, PASSWORD, Request, Response, until};
+use crate::relay::DeviceSigner;
 
 /// Whom a route lets in.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,6 +19,9 @@ enum Open {
     Users,
     Admins,
     Members,
+    /// Enrolled devices, whose accounts do not count.
+    Devices,
+    UsersAndDevices,
     /// Whoever proves in the body that a member let them in, which none of these callers does.
     Invited,
 }
@@ -88,12 +94,18 @@ const TABLE: &[(Open, &str, &str)] = &[
         "/system/cluster/",
         "repl/status repl/plan repl/verify sched/status GET,POST:sched/weights sched/explain",
     ),
+    (Anyone, "/", "GET:v2/cluster/info v1/link/requests GET:v1/link/requests/{code}"),
+    (UsersAndDevices, "/v2/", "identities"),
+    (Devices, "/v2/", "cluster/api GET:cluster/doors GET:me GET:sessions/{id} joins/{code} receipts"),
+    (Devices, "/v2/", "GET,PUT:frames/{shelf}/{rid}"),
+    (Devices, "/v1/", "GET:dir/list GET:dir/cells/{id} GET:dir/presence GET:dir/watch GET:identity/rotation"),
     (Anyone, ACN, "hello"),
     (Invited, ACN, "join members/introduce"),
     (Members, ACN, "ping routes tunnel relay/ heartbeat members/tokens auth/directory auth/verify"),
     (Members, ACN, "meta/append meta/log meta/positions meta/snapshot repl/plan repl/pull repl/drop"),
     (Members, ACN, "store/read store/read-many store/digests store/put store/begin store/chunk"),
     (Members, ACN, "store/commit store/abort store/vouch jobs/log jobs/pairs thumbnails/make"),
+    (Members, ACN, "directory/mail directory/link directory/roll-call"),
     // These two do what they say whatever their body is, so they come last.
     (Members, ACN, "leave evict"),
 ];
@@ -142,6 +154,8 @@ enum Caller {
     Admin(Account),
     Member(NodeSigner),
     Removed(NodeSigner),
+    Device(DeviceSigner),
+    Revoked(DeviceSigner),
 }
 
 impl Caller {
@@ -149,8 +163,9 @@ impl Caller {
         matches!(
             (open, self),
             (Anyone, _)
-                | (Users, Self::User(_))
-                | (Users | Admins, Self::Admin(_))
+                | (Users | UsersAndDevices, Self::User(_))
+                | (Users | UsersAndDevices | Admins, Self::Admin(_))
+                | (Devices | UsersAndDevices, Self::Device(_))
                 | (Members, Self::Member(_))
         )
     }
@@ -161,20 +176,43 @@ impl Caller {
             Some(prefix) => (format!("{path}elsewhere"), format!("{prefix}ping"), "elsewhere"),
             None => (String::new(), path.replace("{id}", "x"), node.id()),
         };
-        let (target, body) = (format!("{path}?to={to}"), "nonsense");
-        let request = Request::new(node.port(), method, &format!("{detour}{target}"));
+        let (target, body) = match covey_directory::serves(&path) {
+            true => self.for_directory(node, method, &path),
+            false => (format!("{path}?to={to}"), "nonsense".to_owned()),
+        };
+        let (request, body) =
+            (Request::new(node.port(), method, &format!("{detour}{target}")), body.as_str());
         let request = request.header("Content-Type", "text/plain").body(body);
         match self {
             Self::Anonymous => request,
             Self::User(account) | Self::Admin(account) => request.login(&account.name, &account.password),
             Self::Member(signer) | Self::Removed(signer) => signer.sign(request, method, &target, body),
+            Self::Device(signer) | Self::Revoked(signer) => {
+                signer.request(node, method, &format!("{detour}{target}"), body.as_bytes())
+            }
         }
         .send()
     }
+
+    /// A target and a body. The directory refuses what is malformed before it asks who sent it.
+    fn for_directory(&self, node: &Node, method: &str, path: &str) -> (String, String) {
+        let (stranger, zeros) = (DeviceSigner::stranger(), "0".repeat(64));
+        let signer = if let Self::Device(signer) | Self::Revoked(signer) = self { signer } else { &stranger };
+        let saved = json!({"head": zeros, "rid": zeros, "frames": [], "size": "0", "class": ""});
+        let body = match path {
+            "/v2/cluster/api" => String::from_utf8(signer.command(node, 9, Change::Seen {})).unwrap(),
+            "/v2/receipts" => json!({"shelf": "x", "saved": saved}).to_string(),
+            _ if method == "PUT" || path == "/v2/identities" => "nonsense".to_owned(),
+            _ => String::new(),
+        };
+        let path = path.replace("{code}", "ABCD1234").replace("{shelf}", "x").replace("{rid}", &zeros);
+        (format!("{path}?sha256={}", Digest::of(body.as_bytes())), body)
+    }
 }
 
-/// A node with a user, an admin, a member and a removed node, in that order after the anonymous caller.
-fn stage() -> (Node, Node, [Caller; 5]) {
+/// A node with a user, an admin, a removed node, a member, a device and a revoked one, in that order after
+/// the anonymous caller.
+fn stage() -> (Node, Node, [Caller; 7]) {
     let node = Node::new("a").started();
     let [member, removed] = ["b", "c"].map(|name| Node::new(name).without_volume().join(&node));
     let signers = [&member, &removed].map(NodeSigner::of);
@@ -186,12 +224,19 @@ fn stage() -> (Node, Node, [Caller; 5]) {
     );
     node.cli(&["permission", "set", "/", "write", "--everyone"]).ok();
     let [current, former] = signers;
+    let device = DeviceSigner::first(&node, &user.name, &user.password);
+    let revoked = device.applicant(&node);
+    device.bind(&node, &revoked);
+    device.approve(&node, &revoked);
+    device.revoke(&node, &revoked);
     let callers = [
         Caller::Anonymous,
         Caller::User(user),
         Caller::Admin(admin),
         Caller::Removed(former),
         Caller::Member(current),
+        Caller::Device(device),
+        Caller::Revoked(revoked),
     ];
     (node, member, callers)
 }
@@ -206,7 +251,9 @@ fn every_route_has_a_row_and_lets_in_only_whom_its_row_names() {
     let pages = covey_web::PAGES.iter().chain(&["share"]).map(|page| (None, format!("/{page}")));
     let allowed = node.dav("OPTIONS", "/").send().header("Allow").unwrap().to_owned();
     let webdav = allowed.split(", ").map(|method| (Some(method.to_owned()), "/webdav/cluster/x".to_owned()));
-    let (served, rows): (Vec<_>, _) = (api.chain(pages).chain(between_nodes).chain(webdav).collect(), rows());
+    let directory = covey_directory::ROUTES.map(|(method, path)| (Some(method.to_owned()), path.to_owned()));
+    let (served, rows): (Vec<_>, _) =
+        (api.chain(directory).chain(pages).chain(between_nodes).chain(webdav).collect(), rows());
     let has_row = |(method, path): &&(Option<String>, String)| {
         rows.iter().any(|row| row.2 == *path && method.as_deref().is_none_or(|method| method == row.1))
     };

@@ -71,6 +71,16 @@ fn voters_follow_the_cluster_and_a_lost_majority_is_recovered() {
     assert!(c.cli(&["directory"]).ok().contains("start a again"));
     until("another voter leads", || [json!(b.id()), json!(c.id())].contains(&status(&c)["leader"]));
     c.cli(&["directory", "recover", "--yes"]).fails(4, "nothing to recover");
+
+    // A voter that runs with a damaged store counts no more than one that is off.
+    for file in fs::read_dir(a.data.join("directory")).unwrap() {
+        fs::write(file.unwrap().path(), [0xAB; 8192]).unwrap();
+    }
+    a.start();
+    assert_eq!(status(&a)["state"], "halted");
+    until("its copy is known to be unusable", || status(&c)["members"][0]["unusable"] == true);
+    assert_eq!(status(&c)["survives_loss"], false);
+    a.kill();
     // With two voters left, this is on both.
     c.cli(&["directory", "ceiling", "admin", "20M"]).ok();
 

@@ -47,10 +47,10 @@ pub struct DirectoryMember {
     pub name: String,
     /// Whether it counts towards a majority.
     pub role: DirectoryRole,
-    /// Whether it answered just now, and still has its copy.
+    /// Whether it answered just now, and can use its copy.
     pub reachable: bool,
-    /// Whether it has lost the copy that this place was for. It is then listed again, as a learner.
-    pub lost: bool,
+    /// Whether it runs, but the copy that this place is for is damaged or gone.
+    pub unusable: bool,
 }
 
 /// What a member does.
