@@ -4,8 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::Request;
+use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use http::{HeaderMap, Request};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
@@ -62,11 +63,37 @@ impl Client {
         route: &str,
         input: Option<serde_json::Value>,
     ) -> Result<T, Error> {
-        let target = [API, route].concat();
+        self.json(method, &[API, route].concat(), input).await
+    }
+
+    /// The same for a route outside the API.
+    pub(crate) async fn json<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        target: &str,
+        input: Option<serde_json::Value>,
+    ) -> Result<T, Error> {
         let payload = input.map_or(Payload::NONE, |input| Payload::Text(input.to_string().into()));
-        attempt(method, &target, 0, async {
-            let answer = self.send(method, &target, payload).await?;
+        attempt(method, target, 0, async {
+            let answer = self.send(method, target, payload).await?;
             Ok(serde_json::from_slice(&collect(answer).await?)?)
+        })
+        .await
+    }
+
+    /// Calls a route of the directory, with no login: a device has signed `headers` or `body`.
+    pub(crate) async fn signed<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        target: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<T, Error> {
+        attempt(method, target, 0, async {
+            let request = Request::builder().method(method).uri(target).header(HOST, &self.host);
+            let mut request = request.body(Payload::Text(body))?;
+            request.headers_mut().extend(headers);
+            Ok(serde_json::from_slice(&collect(self.exchange(request).await?).await?)?)
         })
         .await
     }
@@ -106,17 +133,21 @@ impl Client {
             .await
     }
 
-    /// Gives the body of a successful answer.
     async fn send(&mut self, method: &str, target: &str, payload: Payload) -> Result<Incoming, Failure> {
         let mut request = Request::builder().method(method).uri(target);
         request = request.header(HOST, &self.host).header(AUTHORIZATION, &self.authorization);
         if method == "PROPFIND" {
             request = request.header("depth", "1");
-        } else if target.starts_with(API) {
+        } else if !target.starts_with(DRIVE) {
             request = request.header(CONTENT_TYPE, "application/json");
         }
+        self.exchange(request.body(payload)?).await
+    }
+
+    /// Gives the body of a successful answer.
+    async fn exchange(&mut self, request: Request<Payload>) -> Result<Incoming, Failure> {
         self.sender.ready().await?;
-        let (head, body) = self.sender.send_request(request.body(payload)?).await?.into_parts();
+        let (head, body) = self.sender.send_request(request).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }

@@ -12,7 +12,7 @@ use crate::client::patience;
 use crate::content::FileSet;
 use crate::disk;
 use crate::error::Error;
-use crate::node::{Node, Setup};
+use crate::node::{self, Node, Setup};
 
 pub(crate) const NAMES: [&str; 3] = ["a", "b", "c"];
 
@@ -70,6 +70,13 @@ impl Cluster {
         [&self.entry, &self.second, &self.gateway]
     }
 
+    /// Sends SIGKILL to one of [`Self::nodes`], and gives the others.
+    pub(crate) fn kill(self, place: usize) -> Vec<Node> {
+        let mut nodes = vec![self.entry, self.second, self.gateway];
+        drop(nodes.remove(place));
+        nodes
+    }
+
     pub(crate) async fn require_two_write_copies(&self) -> Result<(), Error> {
         let policy = json!({ "path": "/", "copies": 2, "write_copies": 2 });
         self.entry.connect().await?.api::<IgnoredAny>("PUT", "policies", Some(policy)).await.map(drop)
@@ -114,6 +121,16 @@ impl Cluster {
         let [a, b, c] = self.nodes().map(async |node| node.connect().await?.api("GET", "status", None).await);
         Ok(tokio::try_join!(a, b, c)?.into())
     }
+}
+
+/// Adds to a failure the ends of the logs of the cluster in `home`.
+pub(crate) async fn with_logs<T>(home: &Path, outcome: Result<T, Error>) -> Result<T, Error> {
+    let Err(cause) = outcome else { return outcome };
+    let mut logs = String::new();
+    for name in NAMES {
+        logs += &node::log_tail(home, name).await;
+    }
+    Err(Error::Logged { cause: Box::new(cause), logs })
 }
 
 pub(crate) fn password() -> String {

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use covey_directory::Code;
 use http::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +31,12 @@ pub(crate) enum Error {
     WrongJob { id: String, error: String },
     #[error("the feed did not bring the event expected")]
     NoEvent,
+    #[error("the directory refused {what}: {code}")]
+    Verdict { what: &'static str, code: Code },
+    #[error("the directory's answer does not show {0}")]
+    WrongAnswer(&'static str),
+    #[error("`covey {words}` failed: {cause}")]
+    Command { words: String, cause: String },
     #[error("waited {limit:?} in vain until {goal}")]
     Stuck { goal: &'static str, limit: Duration },
     #[error("{cause}{logs}")]

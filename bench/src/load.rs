@@ -37,13 +37,33 @@ impl Load {
             }
             Ok::<_, Error>(latencies)
         });
-        let latencies = try_join_all(connections).await?;
-        let (elapsed, mut latencies) = (began.elapsed(), latencies.concat());
-        latencies.sort_unstable();
-        Ok(Self { elapsed, latencies })
+        Ok(Self::new(began, try_join_all(connections).await?.concat()))
     }
 
-    /// The same, one at a time and with a rest before each, as on an idle cluster.
+    /// Keeps each of `callers` busy with its own numbers from zero, for `span` or until one has had `most`.
+    pub(crate) async fn during<C>(
+        span: Duration,
+        callers: &mut [C],
+        most: usize,
+        request: impl AsyncFn(&mut C, usize) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let (is_over, began) = (Cell::new(false), Instant::now());
+        let connections = callers.iter_mut().map(async |caller| {
+            let mut latencies = Vec::new();
+            while !is_over.get() {
+                let sent = Instant::now();
+                request(caller, latencies.len()).await?;
+                latencies.push(sent.elapsed());
+                if latencies.len() >= most || began.elapsed() >= span {
+                    is_over.set(true);
+                }
+            }
+            Ok::<_, Error>(latencies)
+        });
+        Ok(Self::new(began, try_join_all(connections).await?.concat()))
+    }
+
+    /// One request at a time, with a rest before each, as on an idle cluster.
     pub(crate) async fn in_turn(
         total: usize,
         mut request: impl AsyncFnMut(usize) -> Result<(), Error>,
@@ -55,8 +75,13 @@ impl Load {
             request(number).await?;
             latencies.push(sent.elapsed());
         }
+        Ok(Self::new(began, latencies))
+    }
+
+    fn new(began: Instant, mut latencies: Vec<Duration>) -> Self {
+        let elapsed = began.elapsed();
         latencies.sort_unstable();
-        Ok(Self { elapsed: began.elapsed(), latencies })
+        Self { elapsed, latencies }
     }
 
     pub(crate) fn per_second(&self) -> f64 {
@@ -68,4 +93,9 @@ impl Load {
         let rank = (self.latencies.len() * percent).div_ceil(100);
         self.latencies.get(rank.saturating_sub(1)).copied().unwrap_or_default()
     }
+}
+
+pub(crate) async fn timed<T>(work: impl Future<Output = Result<T, Error>>) -> Result<(T, Duration), Error> {
+    let began = Instant::now();
+    Ok((work.await?, began.elapsed()))
 }

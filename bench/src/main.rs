@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod content;
+mod directory;
 mod disk;
 mod error;
 mod jobs;
@@ -48,6 +49,9 @@ struct Args {
     /// Instead, measure how fast jobs run and events arrive
     #[arg(long, conflicts_with = "routes")]
     jobs: bool,
+    /// Instead, measure the directory's commits, the loss of its leader, and a workspace
+    #[arg(long, conflicts_with_all = ["routes", "jobs", "large_gib"])]
+    directory: bool,
     /// Print one JSON object, with the figures of every run
     #[arg(long)]
     json: bool,
@@ -80,6 +84,9 @@ fn run(args: &Args) -> Result<(), Error> {
         if args.jobs {
             let figures = jobs::measure(&covey, scratch.path(), args.quick, args.runs).await?;
             return Ok(if args.json { serde_json::json!(figures).to_string() } else { figures.table() });
+        } else if args.directory {
+            let series = directory::measure(&covey, scratch.path(), args.quick, args.runs).await?;
+            return Ok(if args.json { series.json() } else { series.table() });
         } else if args.routes {
             let speeds = routes::measure(&covey, scratch.path(), sizes.large_bytes, args.runs).await?;
             return Ok(if args.json { serde_json::json!(speeds).to_string() } else { speeds.table() });

@@ -52,13 +52,7 @@ impl Node {
         let log = folder.join("log");
         let log = blocking(move || File::create(&log).map_err(Error::disk(&log))).await?;
 
-        let mut command = Command::new(setup.covey);
-        // The user's own settings would change the figures, or lead to their real cluster.
-        for (variable, _) in std::env::vars_os() {
-            if variable.as_encoded_bytes().starts_with(b"COVEY_") {
-                command.env_remove(variable);
-            }
-        }
+        let mut command = program(setup.covey);
         command.env("COVEY_ADMIN_PASSWORD", setup.password).envs(token.map(|token| ("COVEY_JOIN", token)));
         // With --stop-with-stdin the node ends even if this process is killed outright.
         command.args(["serve", "--json", "--host=127.0.0.1", "--port=0", "--stop-with-stdin"]);
@@ -79,6 +73,13 @@ impl Node {
         let line = tokio::task::spawn_blocking(move || output.lines().next()?.ok());
         let line = tokio::time::timeout(patience(0), line).await.ok()?.ok()??;
         serde_json::from_str(&line).ok().map(|started: Started| started.port)
+    }
+
+    /// A command that logs in to this node, as from another computer.
+    pub(crate) fn command(&self, covey: &Path) -> Command {
+        let mut command = program(covey);
+        command.env("COVEY_PASSWORD", &self.password).arg(format!("--server=http://127.0.0.1:{}", self.port));
+        command
     }
 
     pub(crate) async fn connect(&self) -> Result<Client, Error> {
@@ -110,6 +111,17 @@ impl Drop for Node {
         let _already_gone = self.process.kill();
         let _status = self.process.wait();
     }
+}
+
+/// Without the user's own settings, which would change the figures or lead to their real cluster.
+fn program(covey: &Path) -> Command {
+    let mut command = Command::new(covey);
+    for (variable, _) in std::env::vars_os() {
+        if variable.as_encoded_bytes().starts_with(b"COVEY_") {
+            command.env_remove(variable);
+        }
+    }
+    command
 }
 
 /// The end of a node's log under a heading, or nothing if it has none.

@@ -7,11 +7,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
+use crate::cluster::NAMES;
 use crate::load::{CONNECTIONS, Load};
 use crate::workload::{Policy, Sizes};
 
 /// Raised when a key of the JSON changes its meaning.
 const FORMAT: u32 = 1;
+
+const CAVEAT: &str = "\nOnly a release build without --quick gives figures worth comparing.";
 
 #[derive(Clone, Copy)]
 struct Unit {
@@ -25,6 +28,7 @@ const SECONDS: Unit = Unit { symbol: "s", suffix: "s", decimals: 2 };
 const MILLISECONDS: Unit = Unit { symbol: "ms", suffix: "ms", decimals: 2 };
 const RATE: Unit = Unit { symbol: "ops/s", suffix: "ops_s", decimals: 0 };
 const SPEED: Unit = Unit { symbol: "MB/s", suffix: "mb_s", decimals: 0 };
+const TRAFFIC: Unit = Unit { symbol: "KiB", suffix: "kib", decimals: 1 };
 const MEMORY: Unit = Unit { symbol: "MiB", suffix: "mib", decimals: 1 };
 
 #[derive(Clone)]
@@ -52,8 +56,18 @@ impl Figures {
         self.add(key, label, SPEED, bytes as f64 / 1e6 / time.as_secs_f64());
     }
 
-    pub(crate) fn memory(&mut self, key: &str, label: &str, bytes: u64) {
-        self.add(key, label, MEMORY, bytes as f64 / f64::from(1 << 20));
+    pub(crate) fn traffic(&mut self, key: &str, label: &str, bytes: u64) {
+        self.add(key, label, TRAFFIC, bytes as f64 / 1024.0);
+    }
+
+    /// The bytes of each node that has a reading, in the order of [`NAMES`].
+    pub(crate) fn memory(&mut self, when: &str, readings: [Option<u64>; 3]) {
+        for (name, bytes) in NAMES.into_iter().zip(readings) {
+            if let Some(bytes) = bytes {
+                let (key, label) = (format!("{when}_{name}"), format!("Memory of {name}, {when}"));
+                self.add(&key, &label, MEMORY, bytes as f64 / f64::from(1 << 20));
+            }
+        }
     }
 
     pub(crate) fn load(&mut self, key: &str, label: &str, load: &Load) {
@@ -69,6 +83,17 @@ impl Figures {
 
     fn add(&mut self, key: &str, label: &str, unit: Unit, value: f64) {
         self.0.push(Figure { key: format!("{key}_{}", unit.suffix), label: label.to_owned(), unit, value });
+    }
+
+    fn medians(runs: &[Self]) -> Self {
+        let mut medians = runs.first().cloned().unwrap_or_default();
+        for figure in &mut medians.0 {
+            // Never empty, since the first run has this figure.
+            let mut values: Vec<f64> = runs.iter().filter_map(|run| run.value(&figure.key)).collect();
+            values.sort_by(f64::total_cmp);
+            figure.value = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
+        }
+        medians
     }
 
     fn value(&self, key: &str) -> Option<f64> {
@@ -92,14 +117,38 @@ impl Column {
     }
 
     fn medians(&self) -> Figures {
-        let mut medians = self.runs.first().cloned().unwrap_or_default();
-        for figure in &mut medians.0 {
-            // Never empty, since the first run has this figure.
-            let mut values: Vec<f64> = self.runs.iter().filter_map(|run| run.value(&figure.key)).collect();
-            values.sort_by(f64::total_cmp);
-            figure.value = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
+        Figures::medians(&self.runs)
+    }
+}
+
+/// The runs of a benchmark that has one column.
+pub(crate) struct Series {
+    pub(crate) runs: Vec<Figures>,
+    pub(crate) quick: bool,
+}
+
+impl Series {
+    pub(crate) fn json(&self) -> String {
+        let report = json!({
+            "format": FORMAT,
+            "machine": Machine::this(),
+            "quick": self.quick,
+            "debug": cfg!(debug_assertions),
+            "median": Figures::medians(&self.runs).json(),
+            "runs": self.runs.iter().map(Figures::json).collect::<Value>(),
+        });
+        report.to_string()
+    }
+
+    pub(crate) fn table(&self) -> String {
+        let row = |Figure { label, unit: Unit { symbol, decimals, .. }, value, .. }| {
+            format!("{label:<44}{symbol:<6}{value:>10.decimals$}")
+        };
+        let mut lines: Vec<_> = Figures::medians(&self.runs).0.into_iter().map(row).collect();
+        if self.quick || cfg!(debug_assertions) {
+            lines.push(CAVEAT.to_owned());
         }
-        medians
+        lines.join("\n")
     }
 }
 
@@ -167,7 +216,7 @@ impl Report {
             lines.push(format!("{label:<38}{symbol:<6}{left:>14}{right:>18}"));
         }
         if self.quick || cfg!(debug_assertions) {
-            lines.push("\nOnly a release build without --quick gives figures worth comparing.".to_owned());
+            lines.push(CAVEAT.to_owned());
         }
         lines.join("\n")
     }

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::cluster::{Cluster, NAMES};
+use crate::cluster::{Cluster, with_logs};
 use crate::content::{Content, FileSet};
 use crate::disk;
 use crate::error::Error;
-use crate::load::Load;
-use crate::node::{self, Node};
+use crate::load::{Load, timed};
+use crate::node::Node;
 use crate::report::Figures;
 
 const SMALL_FILE: u64 = 4096;
@@ -76,16 +76,7 @@ pub(crate) async fn measure(
     policy: Policy,
     sizes: Sizes,
 ) -> Result<Figures, Error> {
-    match all_steps(covey, home, policy, sizes).await {
-        Ok(figures) => Ok(figures),
-        Err(cause) => {
-            let mut logs = String::new();
-            for name in NAMES {
-                logs += &node::log_tail(home, name).await;
-            }
-            Err(Error::Logged { cause: Box::new(cause), logs })
-        }
-    }
+    with_logs(home, all_steps(covey, home, policy, sizes).await).await
 }
 
 async fn all_steps(covey: &Path, home: &Path, policy: Policy, sizes: Sizes) -> Result<Figures, Error> {
@@ -110,8 +101,8 @@ async fn all_steps(covey: &Path, home: &Path, policy: Policy, sizes: Sizes) -> R
     run.cluster.come_to_rest().await?;
 
     let peak = run.cluster.nodes().map(Node::peak_resident);
-    run.note_memory("idle", idle);
-    run.note_memory("peak", peak);
+    run.figures.memory("idle", idle);
+    run.figures.memory("peak", peak);
     Ok(run.figures)
 }
 
@@ -188,17 +179,4 @@ impl Run {
         self.figures.seconds("adopt", "Adoption, until on the second volume", began.elapsed());
         self.cluster.check_copies(files).await
     }
-
-    fn note_memory(&mut self, when: &str, readings: [Option<u64>; 3]) {
-        for (name, bytes) in NAMES.into_iter().zip(readings) {
-            if let Some(bytes) = bytes {
-                self.figures.memory(&format!("{when}_{name}"), &format!("Memory of {name}, {when}"), bytes);
-            }
-        }
-    }
-}
-
-async fn timed<T>(work: impl Future<Output = Result<T, Error>>) -> Result<(T, Duration), Error> {
-    let began = Instant::now();
-    Ok((work.await?, began.elapsed()))
 }
