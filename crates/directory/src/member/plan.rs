@@ -100,7 +100,7 @@ impl<S: Store> Member<S> {
         match self.liveness(&seat.host) {
             None => Shape::Gone,
             _ if self.is_replaced(seat) => Shape::Replaced,
-            _ if self.serving.is_leaving(&seat.host, self.ticks) => Shape::Leaving,
+            _ if self.serving.leaving.contains_key(&seat.host) => Shape::Leaving,
             _ if seat.id == raft.id => Shape::Leads,
             _ if is_near && is_heard => Shape::CaughtUp,
             Some(Liveness::Offline) => Shape::Offline,

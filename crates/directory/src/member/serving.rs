@@ -43,8 +43,8 @@ pub(super) struct Serving {
     barriers: BTreeMap<u64, Barrier>,
     barriers_raised: u64,
     vacating: Vec<(Origin, String)>,
-    /// Until which tick.
-    leaving: BTreeMap<String, u64>,
+    /// The machines that have said that they are leaving, and until which tick that is believed.
+    pub(super) leaving: BTreeMap<String, u64>,
 }
 
 impl Serving {
@@ -58,10 +58,6 @@ impl Serving {
         if let Some(barrier) = number.ok().and_then(|number| self.barriers.get_mut(&number)) {
             (barrier.is_confirmed, barrier.index) = (true, barrier.index.max(index));
         }
-    }
-
-    pub(super) fn is_leaving(&self, host: &str, now: u64) -> bool {
-        self.leaving.get(host).is_some_and(|&until| now < until)
     }
 }
 
@@ -121,7 +117,6 @@ impl<S: Store> Member<S> {
                 entries.push(Logged::Command(ingress, signed.bytes.clone().into()));
                 self.serving.proposed.insert(last + entries.len() as u64, (origin, ingress, signed));
             } else if let Request::Vacate(host) = request {
-                self.serving.leaving.retain(|_, until| self.ticks < *until);
                 self.serving.leaving.insert(host.clone(), self.ticks + LEAVING_TICKS);
                 self.serving.vacating.push((origin, host));
             } else {
@@ -193,9 +188,11 @@ impl<S: Store> Member<S> {
         let (seating, serving) = (&self.disk.seating, &mut self.serving);
         let votes =
             |host: &str| seating.voters().any(|id| seating.seat(id).is_some_and(|seat| seat.host == host));
-        let over = serving.vacating.extract_if(.., |(_, host)| {
-            !votes(host) || serving.leaving.get(host).is_none_or(|&until| until <= self.ticks)
-        });
+        let is_member =
+            |host: &String| *host == self.settings.host || self.roster.iter().any(|it| it.contains_key(host));
+        serving.leaving.retain(|host, until| self.ticks < *until && is_member(host));
+        let is_stuck = |host: &String| is_member(host) && !serving.leaving.contains_key(host);
+        let over = serving.vacating.extract_if(.., |(_, host)| !votes(host) || is_stuck(host));
         for (origin, is_done) in over.map(|(origin, host)| (origin, !votes(&host))).collect::<Vec<_>>() {
             self.reply(origin, if is_done { Ok(Reply::Done) } else { Err(Code::Unavailable.into()) });
         }

@@ -38,7 +38,10 @@ impl Storm {
         let Client { device, doing, waits } = &mut clients[place];
         *clock += 1;
         // Some replies never reach their client.
-        let reply = world.replies.remove(&waits.0).filter(|_| !world.random.random_bool(world.loss));
+        let reply = world
+            .replies
+            .remove(&waits.0)
+            .filter(|_| doing.is_some() && !world.random.random_bool(world.loss));
         match (doing.take(), reply) {
             (Some((Some(change), began)), Some(Ok(Reply::Answer(answer)))) => {
                 history.push((began, *clock, device.answered(change, &answer)));

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -52,6 +53,13 @@ impl Request {
         // A node may refuse before it has read the body. Its answer then tells more than this error.
         let _refused = stream.write_all(&self.body);
         Ok(stream)
+    }
+
+    /// The same as [`try_send`](Self::try_send), for a client that does not wait long.
+    pub(crate) fn try_within(self, limit: Duration) -> io::Result<Response> {
+        let stream = self.open()?;
+        stream.set_read_timeout(Some(limit))?;
+        Response::read(BufReader::new(stream), true)
     }
 
     /// Fails if the node is down, or if its answer is cut short.

@@ -20,6 +20,8 @@ struct Line {
     stall_at: Option<u64>,
     streams: Vec<TcpStream>,
     dropped: bool,
+    /// The process whose connections are not let through.
+    barred: Option<u32>,
 }
 
 impl Relay {
@@ -31,7 +33,8 @@ impl Relay {
         thread::spawn(move || {
             for near in listener.incoming().flatten().take_while(|_| !line.lock().unwrap().dropped) {
                 let mut state = line.lock().unwrap();
-                let Some(Ok(far)) = state.target.map(|port| TcpStream::connect(("127.0.0.1", port))) else {
+                let target = state.target.filter(|_| !state.barred.is_some_and(|pid| comes_from(&near, pid)));
+                let Some(Ok(far)) = target.map(|port| TcpStream::connect(("127.0.0.1", port))) else {
                     continue;
                 };
                 for (from, to) in [(&near, &far), (&far, &near)] {
@@ -51,16 +54,21 @@ impl Relay {
     /// Leads new connections to `port`, with no stall.
     pub(crate) fn connect(&self, port: u16) {
         let mut line = self.line.lock().unwrap();
-        (line.target, line.stall_at) = (Some(port), None);
+        (line.target, line.stall_at, line.barred) = (Some(port), None, None);
+    }
+
+    /// Breaks every connection, and hangs up on those of this process until [`Relay::connect`].
+    pub(crate) fn bar(&self, pid: u32) {
+        let mut line = self.line.lock().unwrap();
+        line.barred = Some(pid);
+        line.break_all();
     }
 
     /// Breaks every connection and hangs up on new ones.
     pub(crate) fn cut(&self) {
         let mut line = self.line.lock().unwrap();
         line.target = None;
-        for stream in line.streams.drain(..) {
-            let _already_closed = stream.shutdown(Shutdown::Both);
-        }
+        line.break_all();
     }
 
     /// Lets about this many more bytes through. A connection that sends more hangs until it is cut.
@@ -80,9 +88,29 @@ impl Relay {
 }
 
 impl Line {
+    fn break_all(&mut self) {
+        for stream in self.streams.drain(..) {
+            let _already_closed = stream.shutdown(Shutdown::Both);
+        }
+    }
+
     fn is_stalled(&self) -> bool {
         self.stall_at.is_some_and(|limit| self.passed >= limit)
     }
+}
+
+/// Whether the other end of `stream` is a socket of that process.
+fn comes_from(stream: &TcpStream, pid: u32) -> bool {
+    let (Ok(far), Ok(near)) = (stream.peer_addr(), stream.local_addr()) else { return true };
+    let ends = format!(":{:04X} 0100007F:{:04X} ", far.port(), near.port());
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let inode = table.lines().find(|row| row.contains(&ends)).and_then(|row| row.split_whitespace().nth(9));
+    let mut files = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    inode.is_none_or(|inode| {
+        files.any(|file| {
+            file.path().read_link().is_ok_and(|it| it.as_os_str() == &*format!("socket:[{inode}]"))
+        })
+    })
 }
 
 fn pass(mut from: TcpStream, mut to: TcpStream, line: &Mutex<Line>) {
