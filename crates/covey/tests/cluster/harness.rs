@@ -13,6 +13,7 @@
 
 mod account;
 mod command;
+mod device;
 mod files;
 mod http;
 mod jobs;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use self::account::Account;
 pub(crate) use self::command::{Outcome, Running, covey, run};
+pub(crate) use self::device::Device;
 pub(crate) use self::files::{noise, set_date, tree, write};
 pub(crate) use self::http::{Request, Response};
 pub(crate) use self::jobs::{AWAIT_FILE, STEADY, example, output};

@@ -56,7 +56,9 @@ impl Application {
             };
             match view {
                 Ok(LinkView { decision: Some(decision), .. }) => return self.settle(decision),
-                Err(error) if !error.is_outage() && !error.is(Code::Gone) => return Err(error),
+                Err(error) if !error.is_outage() && !error.is(Code::Gone) && !error.is(Code::TooMany) => {
+                    return Err(error);
+                }
                 _ if is_timely() => std::thread::sleep(PAUSE),
                 _ => return Err(Error::PairingExpired),
             }
