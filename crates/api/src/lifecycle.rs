@@ -5,6 +5,7 @@ use covey_model::NodeId;
 
 use crate::api::Node;
 use crate::error::ApiError;
+use crate::wire::ErrorCode;
 
 impl Node {
     pub(crate) async fn create(&self, name: &str) -> Result<ClusterInfo, ApiError> {
@@ -13,12 +14,16 @@ impl Node {
     }
 
     pub(crate) async fn join(&self, token: &str) -> Result<ClusterInfo, ApiError> {
+        self.require_no_stranded_workspaces()?;
         let cluster = self.membership()?.join(token).await?;
         self.follow_membership().await.map(|()| cluster)
     }
 
     pub(crate) async fn leave(&self, force: bool) -> Result<(), ApiError> {
         let membership = self.membership()?;
+        if !force {
+            self.require_no_stranded_workspaces()?;
+        }
         // Both are held until the index has been cleared, or leaving has failed.
         let closure = self.drive.close_to_changes().await?;
         let _departure = if !force && membership.roster().cluster.is_some() {
@@ -42,6 +47,17 @@ impl Node {
             self.vacate(node, force).await?;
         }
         Ok(membership.remove(node).await?)
+    }
+
+    /// The directory stays with its cluster, which ends when its only member goes.
+    fn require_no_stranded_workspaces(&self) -> Result<(), ApiError> {
+        let roster = self.membership()?.roster();
+        if roster.cluster.is_none() || roster.peers().next().is_some() || self.relay()?.status().is_empty {
+            return Ok(());
+        }
+        let message = "this node alone has its cluster's workspaces, and they cannot move to another; have other \
+                       machines join it, or take each workspace to a device and run `covey leave --force`";
+        Err(ApiError::new(ErrorCode::Conflict, message))
     }
 
     /// A voter that just went would count against the directory's majority until the others had replaced it.

@@ -80,7 +80,7 @@ fn rule_4_a_certificate_opens_no_route_without_an_enrollment_or_after_a_revocati
 }
 
 #[test]
-fn rule_18_19_no_route_answers_from_what_the_member_last_knew() {
+fn rule_18_no_route_answers_from_what_the_member_last_knew() {
     let (home, first) = Home::new();
     home.with_cell(&first);
     let now = home.host().now();
