@@ -48,7 +48,7 @@ test("the page shows voters, devices, holders and the ceiling, and no sealed nam
   admin("workspace", "release", "diary");
 
   await page.reload();
-  await page.getByText("survive the loss of any one machine").waitFor();
+  await page.getByText("Voting survives the loss of any one machine, but what is saved does not").waitFor();
   assert.equal(
     await page
       .locator("#voters")

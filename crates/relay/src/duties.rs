@@ -41,9 +41,11 @@ pub(crate) async fn run(relay: Relay) {
     let (mut due, mut failures) = (None, 0);
     loop {
         let has_changed = conditions.update(&statuses.borrow_and_update(), &rosters.borrow_and_update());
-        if !has_changed {
+        if has_changed {
+            failures = 0;
+        } else {
             tokio::select! {
-                () = host.duties.notified() => {}
+                () = host.duties.notified() => failures = 0,
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
                 Ok(()) = statuses.changed() => continue,
                 Ok(()) = rosters.changed() => continue,

@@ -51,6 +51,14 @@ impl Relay {
         Ok(relay)
     }
 
+    /// Whether the directory has any identity, for a node that has not started its relay.
+    pub async fn is_in_use(data: &Path, membership: Membership, timing: Timing) -> io::Result<bool> {
+        let group = Group::start(data, membership, timing).await?;
+        let is_empty = group.standing().borrow().is_empty;
+        group.stop().await;
+        Ok(!is_empty)
+    }
+
     /// This node's member.
     pub fn group(&self) -> &Group {
         &self.host().group

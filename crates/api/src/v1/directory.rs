@@ -62,7 +62,8 @@ struct Voters {
 }
 
 async fn voters(node: &Node, is_for_admin: bool) -> Result<Voters, ApiError> {
-    if node.membership()?.roster().cluster.is_none() {
+    let roster = node.membership()?.roster();
+    if roster.cluster.is_none() {
         return Err(MembershipError::NoCluster.into());
     }
     let Status { seats, fault, .. } = node.relay()?.status();
@@ -71,11 +72,13 @@ async fn voters(node: &Node, is_for_admin: bool) -> Result<Voters, ApiError> {
     members.sort_by(|one, other| (one.role, &one.name).cmp(&(other.role, &other.name)));
     // A fault names files of this machine.
     let fault = fault.as_deref().map(|why| if is_for_admin { why } else { "an administrator can see why" });
-    let (state, summary) = judge(&members, fault);
+    let holders = roster.members.iter().filter(|member| !member.volumes.is_empty()).count();
+    let (state, summary) = judge(&members, holders, fault);
     Ok(Voters { state, summary, members })
 }
 
-fn judge(members: &[DirectoryMember], fault: Option<&str>) -> (DirectoryState, String) {
+/// `holders` is the number of nodes with a volume.
+fn judge(members: &[DirectoryMember], holders: usize, fault: Option<&str>) -> (DirectoryState, String) {
     let voters = members.iter().filter(|member| member.role == DirectoryRole::Voter);
     let (present, absent): (Vec<_>, Vec<_>) = voters.partition(|voter| voter.reachable);
     let majority = (present.len() + absent.len()) / 2 + 1;
@@ -88,7 +91,12 @@ fn judge(members: &[DirectoryMember], fault: Option<&str>) -> (DirectoryState, S
         let summary = "this node has no copy of the directory yet; if that lasts, start the other nodes";
         return (DirectoryState::Joining, summary.to_owned());
     } else if present.len() > majority {
-        return (DirectoryState::Safe, "workspaces survive the loss of any one machine".to_owned());
+        let summary = if holders > 1 {
+            "workspaces survive the loss of any one machine"
+        } else {
+            "voting survives the loss of any one machine, but what is saved does not; give two machines a storage folder"
+        };
+        return (DirectoryState::Safe, summary.to_owned());
     } else if present.len() < majority {
         let summary = format!(
             "workspaces are paused, because too few voters answer; start {away} again, or run \
@@ -114,7 +122,7 @@ mod tests {
     use super::*;
 
     /// `V` is a voter and `L` a learner. In lower case it does not answer.
-    fn judged(members: &str) -> (DirectoryState, String) {
+    fn members(letters: &str) -> Vec<DirectoryMember> {
         let member = |(name, letter): (char, char)| DirectoryMember {
             node: name.to_string().parse().unwrap(),
             name: name.into(),
@@ -122,12 +130,12 @@ mod tests {
             reachable: letter.is_uppercase(),
             unusable: false,
         };
-        judge(&('a'..).zip(members.chars()).map(member).collect::<Vec<_>>(), None)
+        ('a'..).zip(letters.chars()).map(member).collect()
     }
 
     #[test]
     fn only_voters_that_answer_count() {
-        for (members, state, words) in [
+        for (letters, state, words) in [
             ("", Joining, "no copy"),
             ("V", Fragile, "loss of a;"),
             ("VLl", Fragile, "three machines"),
@@ -139,9 +147,10 @@ mod tests {
             ("VvvL", Paused, "start b, c again"),
             ("Vv", Paused, "recover"),
         ] {
-            let (judged, summary) = judged(members);
-            assert!(judged == state && summary.contains(words), "{members}: {judged:?}, {summary}");
+            let (judged, summary) = judge(&members(letters), 2, None);
+            assert!(judged == state && summary.contains(words), "{letters}: {judged:?}, {summary}");
         }
-        assert_eq!(judge(&[], Some("the store is damaged")).0, Halted);
+        assert!(judge(&members("VVV"), 1, None).1.contains("what is saved does not"));
+        assert_eq!(judge(&[], 2, Some("the store is damaged")).0, Halted);
     }
 }

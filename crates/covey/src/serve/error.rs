@@ -29,6 +29,11 @@ pub(crate) enum ServeError {
     PasswordNotText,
     #[error("stopped at once, as asked; nothing that was acknowledged is lost")]
     Hurried,
+    #[error(
+        "this node alone has its cluster's workspaces, and they cannot move to another; start it without --join \
+         and have other machines join it, or take each workspace to a device and run `covey leave --force`"
+    )]
+    HasWorkspaces,
     #[error("the directory cannot start its thread ({0}); raise the limit on processes")]
     Relay(io::Error),
     #[error(transparent)]
@@ -48,7 +53,7 @@ pub(crate) enum ServeError {
 impl ServeError {
     pub(crate) fn exit(&self) -> Exit {
         match self {
-            Self::PortInUse(_) => Exit::Conflict,
+            Self::PortInUse(_) | Self::HasWorkspaces => Exit::Conflict,
             Self::ForeignHost(_) | Self::NoAddress(_) | Self::BeyondLoopback(_) => Exit::Invalid,
             Self::PasswordNotText | Self::Token(_) | Self::Identity(IdentityError::Password) => Exit::Invalid,
             Self::Tls(TlsError::Own { .. }) => Exit::Invalid,

@@ -124,6 +124,13 @@ impl Base {
     /// Founds or joins, if that is still to do.
     async fn enter(&self, settings: &Settings) -> Result<Start, ServeError> {
         let Some(membership) = &self.membership else { return Ok(Start::Alone) };
+        if settings.join.as_deref().is_some_and(|token| membership.would_end_cluster(token))
+            && Relay::is_in_use(&settings.data, membership.clone(), settings.timing)
+                .await
+                .map_err(ServeError::Relay)?
+        {
+            return Err(ServeError::HasWorkspaces);
+        }
         let start = membership.start(settings.join.as_deref()).await?;
         if start == Start::Joined {
             self.identity.follow_membership().await?;

@@ -53,6 +53,7 @@ fn voters_follow_the_cluster_and_a_lost_majority_is_recovered() {
     let mut c = Node::new("c").join(&a);
     until_roles(&c, &[(&a, "voter"), (&b, "voter"), (&c, "voter")]);
     until("one machine can be lost", || status(&c)["survives_loss"] == true);
+    until("it says so", || c.cli(&["directory"]).ok().starts_with("Workspaces survive the loss of any one"));
     c.cli(&["directory", "recover", "--yes"]).fails(4, "nothing to recover");
 
     write(c.path("thesis/chapter.txt"), "It was a dark night.");

@@ -188,11 +188,16 @@ fn rule_20_devices_pair_and_watch_across_nodes_one_of_them_behind_nat() {
 
 #[test]
 fn a_lone_node_does_not_leave_its_workspaces_behind_unless_forced() {
-    let (lone, other) =
+    let (mut lone, other) =
         (Node::new("a").without_volume().started(), Node::new("b").without_volume().started());
     DeviceSigner::first(&lone, "admin", PASSWORD);
     lone.cli(&["join", &other.token()]).fails(4, "workspaces");
     lone.cli(&["leave"]).fails(4, "workspaces");
+    lone.stop();
+    lone.args.push(format!("--join={}", other.token()));
+    lone.refusal().fails(4, "workspaces");
+    lone.args.pop();
+    lone.start();
     assert!(lone.status().cluster.is_some());
     lone.cli(&["leave", "--force"]).ok();
     let refused = refusal(Request::new(lone.port(), "GET", "/v2/cluster/info").send());

@@ -76,7 +76,7 @@ impl<S: Store> Member<S> {
             self.disk.has_identities = true;
         }
         done.writes.into_iter().for_each(|(key, value)| self.disk.put(key, value));
-        self.disk.progress.time = done.answer.now;
+        self.disk.progress.time = done.now;
         Ok(done.answer)
     }
 

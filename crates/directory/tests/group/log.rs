@@ -98,6 +98,18 @@ fn rule_16_time_never_goes_back_under_a_leader_with_a_slower_clock() {
 }
 
 #[test]
+fn rule_16_the_saved_answer_of_a_retry_does_not_turn_time_back() {
+    let (mut world, [ann, bob, _], leader) = three(11);
+    let bytes = bob.sign(CLUSTER, world.now(), &acquire(&ann, 1));
+    let first = world.call(&leader, command(bytes.clone()));
+    world.pass(100 * SECOND);
+    let late = world.cell(&leader, &ann).unwrap().now;
+    assert_eq!(world.call(&leader, command(bytes)), first);
+    world.machine(&leader).offset = -60_000;
+    assert!(world.cell(&leader, &ann).unwrap().now >= late);
+}
+
+#[test]
 fn one_wild_clock_does_not_move_the_committed_time() {
     let (mut world, [ann, ..], leader) = three(5);
     world.machine(&leader).offset = 365 * 86_400_000;

@@ -69,6 +69,13 @@ impl Membership {
         Ok(if self.roster().cluster.is_some() { Start::Resumed } else { Start::Alone })
     }
 
+    /// Whether [`Membership::start`] with this token would end a cluster of which this node is the only member.
+    pub fn would_end_cluster(&self, token: &str) -> bool {
+        let (roster, state) = (self.roster(), self.state());
+        let is_new = token.parse().is_ok_and(|token| matches!(is_behind(&state, &token), Ok(false)));
+        is_new && roster.cluster.is_some() && roster.peers().next().is_none()
+    }
+
     /// Founds a cluster, with this node as its only member and its identity origin.
     pub async fn create(&self, name: &str) -> Result<ClusterInfo, MembershipError> {
         let cluster =
