@@ -8,7 +8,8 @@ use covey_directory::pack;
 use serde::{Deserialize, Serialize};
 
 use crate::home::{Home, Lock};
-use crate::snapshot::{Entry, Snapshot, Tree};
+use crate::mark::Mark;
+use crate::snapshot::{Entry, Pointer, Snapshot, Tree};
 use crate::{Error, Name};
 
 /// One file for each folder, so that a folder passes from one workspace to another in one step.
@@ -39,6 +40,12 @@ pub(crate) struct Record {
     pub(crate) child: Option<Name>,
     /// Set for as long as the folder may be partly one snapshot and partly another.
     pub(crate) installing: Option<Journal>,
+    /// The folder that all this is about. The files of another one are no edits of `base`.
+    #[serde(default)]
+    pub(crate) mark: Option<Mark>,
+    /// The snapshot that an unfinished restore is going back to.
+    #[serde(default)]
+    pub(crate) restoring: Option<Pointer>,
 }
 
 /// Both ends of an install. All of each is saved somewhere.
@@ -68,8 +75,17 @@ impl Binding {
 }
 
 impl Checkout {
-    pub(crate) fn new(binding: Binding, base: Snapshot, known: Tree) -> Self {
-        Self { binding, record: Record { base, known, child: None, installing: None } }
+    pub(crate) fn new(binding: Binding, base: Snapshot, known: Tree) -> Result<Self, Error> {
+        let mark = Some(Mark::of(binding.folder())?);
+        Ok(Self {
+            binding,
+            record: Record { base, known, child: None, installing: None, mark, restoring: None },
+        })
+    }
+
+    /// Whether the folder with this mark has taken the place of the recorded one.
+    pub(crate) fn is_replaced_by(&self, mark: Mark) -> bool {
+        self.record.mark.is_some_and(|recorded| !recorded.matches(mark))
     }
 
     /// Whether `tree` has anything that the record does not account for.

@@ -1,6 +1,7 @@
 //! One computer of one person: its keys, and the other devices of its identity.
 
 mod enroll;
+mod moving;
 mod pairing;
 mod rotation;
 
@@ -12,6 +13,7 @@ use covey_model::Time;
 use serde::{Deserialize, Serialize};
 
 pub use self::enroll::Newcomer;
+pub use self::moving::{Flaw, Stranded};
 pub use self::pairing::{Application, Petition};
 pub use self::rotation::{Plan, Rotated};
 use crate::home::Home;
@@ -40,8 +42,6 @@ pub(crate) struct State {
     pub(crate) keys: IdentityKeys,
     /// Whether the directory has this device's card.
     is_introduced: bool,
-    /// The successor of a rotation that this device began and has not finished.
-    draft: Option<IdentityKeys>,
 }
 
 /// What only this device has.

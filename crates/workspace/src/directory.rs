@@ -10,7 +10,7 @@ use covey_directory::wire::{
 };
 use covey_directory::{
     Answer, Certificate, Change, Code, Command, DeviceId, Genesis, Hash, Hold, IdentityId, Key, LinkView,
-    Proof, Purpose, Rid, Saved, Signer, Target,
+    Proof, Purpose, Rid, Saved, Signer, Target, limits, pack,
 };
 use http::Method;
 use serde::de::DeserializeOwned;
@@ -30,6 +30,9 @@ const SEQUENCE_ATTEMPTS: u32 = 3;
 
 /// More pages than the largest ceiling has room for.
 const MAX_PAGES: usize = 4096;
+
+/// The cells of a listing, packed. The margin is for what a ceiling lets grow, such as leases.
+const MAX_LISTED_BYTES: u64 = limits::MAX_CEILING_BYTES / 4 * 5;
 
 /// Signs for one device. A refusal is [`Error::Refused`], whichever step gave it.
 pub struct Directory {
@@ -69,10 +72,19 @@ impl Directory {
 
     /// The devices and all the cells.
     pub fn listing(&self) -> Result<Listing, Error> {
+        self.listing_within(MAX_LISTED_BYTES)
+    }
+
+    pub(crate) fn listing_within(&self, max_bytes: u64) -> Result<Listing, Error> {
         let mut whole: Listing = self.ask(&Request::get("/v1/dir/list"))?;
+        let mut bytes = pack(&whole.cells).len() as u64;
         for _ in 0..MAX_PAGES {
             let Some(after) = whole.next.take() else { return Ok(whole) };
             let page: Listing = self.ask(&Request::get(format!("/v1/dir/list?after={after}")))?;
+            bytes += pack(&page.cells).len() as u64;
+            if bytes > max_bytes {
+                break;
+            }
             whole.cells.extend(page.cells);
             whole.next = page.next;
         }

@@ -58,6 +58,11 @@ pub enum Error {
     BadCode,
     #[error("no device is waiting under the code {0}; check it, or run `covey device pair` again")]
     NoPetition(String),
+    #[error(
+        "the request under the code {0} has other check digits, so it was not approved; if you typed them right, \
+         it is not your device's"
+    )]
+    WrongCheck(String),
     #[error("the request to pair was denied")]
     PairingDenied,
     #[error("nobody answered the request to pair in time; run `covey device pair` again")]
@@ -107,9 +112,18 @@ pub enum Error {
     )]
     HalfInstalled { name: Name, folder: PathBuf },
     #[error(
+        "{folder} was left halfway to an earlier snapshot of \"{name}\"; finish that with `covey workspace restore`"
+    )]
+    HalfRestored { name: Name, folder: PathBuf },
+    #[error(
         "{0} is empty, as when its disk is not mounted; if you did delete everything, save with --allow-empty"
     )]
     Emptied(PathBuf),
+    #[error(
+        "{folder} is another folder than \"{name}\" was last in, as when a disk has come back, and may be out of date; \
+         `covey workspace take` keeps its files as a workspace of their own, and saving with --allow-replaced makes them the newest"
+    )]
+    Replaced { name: Name, folder: PathBuf },
     #[error("{0} has other files in it; choose an empty or a new folder")]
     Occupied(PathBuf),
     #[error("{folder} is the folder of \"{name}\"; choose another, or archive that workspace first")]

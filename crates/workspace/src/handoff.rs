@@ -2,7 +2,7 @@
 //!
 //! One rule decides where a folder's work goes. A device may write a workspace if the head is the snapshot
 //! that its folder started from, and the lease is its own or was released. Otherwise it was displaced, and
-//! its work goes to a child workspace.
+//! its work goes to a child workspace. Another folder at the same path did not start from that snapshot.
 
 mod catalogue;
 mod folder;
@@ -24,7 +24,7 @@ use serde::Serialize;
 pub use self::catalogue::{Listed, Logged};
 pub use self::save::Saving;
 use self::shelf::Shelf;
-pub use self::watch::{Happening, Stopper};
+pub use self::watch::{Happening, Stopper, Unwatched};
 use crate::home::Lock;
 use crate::keys::Title;
 use crate::snapshot::{Id, Label, Pointer, Snapshot, Tree};
@@ -150,6 +150,11 @@ impl Device {
     /// The rule at the top of this file.
     fn may_write(&self, workspace: &Workspace, base: Pointer) -> bool {
         workspace.cell.head == base.head && workspace.owner.is_none_or(|owner| owner == self.id())
+    }
+
+    fn displaced(&self, workspace: &Workspace, child: Option<Name>) -> Error {
+        let holder = self.name_of(workspace.owner.unwrap_or(workspace.cell.lease.device));
+        Error::Displaced { name: workspace.name.clone(), holder, child }
     }
 
     /// The fence at which this device holds a workspace that it may write.

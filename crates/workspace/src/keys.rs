@@ -82,12 +82,16 @@ impl IdentityKeys {
     }
 
     pub(crate) fn seal_title(&self, title: &Title) -> Result<Sealed, Error> {
-        self.seal(&format!("covey title 1\n{}", self.cell(&title.name)), title)
+        self.seal_title_for(&self.cell(&title.name), title)
+    }
+
+    pub(crate) fn seal_title_for(&self, cell: &str, title: &Title) -> Result<Sealed, Error> {
+        self.seal(&format!("covey title 1\n{cell}"), title)
     }
 
     pub(crate) fn title(&self, cell: &Cell) -> Option<Title> {
         self.open(&format!("covey title 1\n{}", cell.id), &cell.title.0)
-            .filter(|it: &Title| it.head == cell.head)
+            .filter(|it: &Title| it.head == cell.head && self.cell(&it.name) == cell.id)
     }
 
     pub(crate) fn seal_content_keys(&self, shelf: &str, keys: &ContentKeys) -> Result<Sealed, Error> {

@@ -13,6 +13,7 @@ mod home;
 mod keys;
 mod line;
 mod link;
+mod mark;
 mod name;
 mod phrase;
 mod seal;
@@ -20,10 +21,10 @@ pub mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use device::{Application, Device, Fellow, Newcomer, Petition, Plan, Rotated};
+pub use device::{Application, Device, Fellow, Flaw, Newcomer, Petition, Plan, Rotated, Stranded};
 pub use directory::Directory;
 pub use error::Error;
-pub use handoff::{Happening, Listed, Logged, Remark, Report, Saving, Stopper};
+pub use handoff::{Happening, Listed, Logged, Remark, Report, Saving, Stopper, Unwatched};
 pub use link::{Cause, Heard, Link, LinkError, Reply, Request, Socket};
 pub use name::{Name, NameError};
 pub use phrase::{Phrase, PhraseError};

@@ -28,6 +28,7 @@ mod tree;
 
 pub use self::aside::ASIDE;
 pub use self::disk::is_vacant;
+pub(crate) use self::disk::require_folder;
 pub use self::error::{Error, StoreError};
 pub use self::frames::Frames;
 pub use self::head::{Head, Label, Pointer, history};

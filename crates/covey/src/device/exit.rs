@@ -25,12 +25,14 @@ pub(crate) fn exit(error: &Error) -> Exit {
             Exit::Conflict
         }
         Error::Held { .. } | Error::Displaced { .. } | Error::HalfInstalled { .. } => Exit::Conflict,
+        Error::HalfRestored { .. } | Error::Replaced { .. } => Exit::Conflict,
         Error::Emptied(_) | Error::Occupied(_) | Error::Bound { .. } | Error::Overlap { .. } => {
             Exit::Conflict
         }
         Error::UnknownPhrase | Error::PairingDenied | Error::LeftBehind { .. } | Error::IdentityGone => {
             Exit::Denied
         }
+        Error::WrongCheck(_) => Exit::Denied,
         Error::PairingExpired => Exit::Unavailable,
         Error::NoDirectory(_) | Error::Unreadable(_) | Error::Schema(_) | Error::Forged(_) => Exit::Failed,
         Error::StateDamaged(_) | Error::StateFormat { .. } | Error::Snapshot(_) => Exit::Failed,

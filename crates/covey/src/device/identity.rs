@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use covey_workspace::{Device, Fellow, Name, Phrase, Plan, Rotated};
+use covey_workspace::{Device, Fellow, Flaw, Name, Phrase, Plan, Rotated, Stranded};
 use serde_json::json;
 
 use super::{Context, ask};
@@ -30,7 +30,10 @@ enum Action {
     Approve {
         /// What `covey device pair` printed
         code: String,
-        /// Do not ask whether the check digits match
+        /// The check digits that it printed. If they match, nothing is asked
+        #[arg(long, value_name = "DIGITS")]
+        check: Option<String>,
+        /// Go by the code alone, which a hostile server can forge; prefer --check
         #[arg(short, long)]
         yes: bool,
     },
@@ -83,7 +86,9 @@ impl Devices {
             Action::Init(Naming { name }) => init(context, name),
             Action::Pair(Naming { name }) => pair(context, name),
             Action::Recover(Naming { name }) => recover(context, name),
-            Action::Approve { code, yes } => context.with_device(|device| approve(device, &code, yes, out)),
+            Action::Approve { code, check, yes } => {
+                context.with_device(|device| approve(device, &code, check.as_deref(), yes, out))
+            }
             Action::Deny { code } => context.with_device(|device| {
                 let petition = device.petition(&code)?;
                 device.deny(&petition)?;
@@ -139,8 +144,10 @@ fn recover(context: &Context, name: Option<Name>) -> Result<(), Error> {
     context.out.text("If a device was lost, revoke it and then run `covey device rotate`.")
 }
 
-fn approve(device: &Device, code: &str, yes: bool, out: Output) -> Result<(), Error> {
+fn approve(device: &Device, code: &str, typed: Option<&str>, yes: bool, out: Output) -> Result<(), Error> {
     let petition = device.petition(code)?;
+    typed.map(|digits| petition.require_check(digits)).transpose()?;
+    let yes = yes || typed.is_some();
     let applicant = petition.applicant();
     let (code, check, platform) = (applicant.code(), applicant.check(), &applicant.platform);
     let request = format!("The device under {code} runs {platform} and must show the check digits {check}.");
@@ -194,20 +201,31 @@ impl Rotate {
                 "No rotation is under way. The old phrase stays valid.",
             );
         }
-        let Rotated { carried, left, workspaces } =
+        let Rotated { carried, left, workspaces, stranded } =
             device.rotate(Plan { alone: self.alone, grace: self.grace }, |phrase, rotated| {
-                out.object(&json!({ "phrase": phrase.to_string() }))?;
-                out.text(format_args!("The new keys go to: {}.", names(&rotated.carried)))?;
-                if !rotated.left.is_empty() {
-                    out.text(format_args!("Left behind, to be paired again: {}.", names(&rotated.left)))?;
+                let Rotated { carried, left, stranded, .. } = rotated;
+                out.object(&json!({ "phrase": phrase.to_string(), "carried": carried, "left": left, "stranded": stranded }))?;
+                out.text(format_args!("The new keys go to: {}.", names(carried)))?;
+                if !left.is_empty() {
+                    out.text(format_args!("Left behind, to be paired again: {}.", names(left)))?;
+                }
+                for Stranded { id, name, reason } in stranded {
+                    let what = name.as_ref().map_or_else(|| format!("The cell {id}"), |name| format!("\"{name}\""));
+                    out.text(format_args!("{what} cannot be moved and will be deleted: {reason}."))?;
                 }
                 show_phrase(phrase, out)?;
-                ask::confirm(self.yes, "Are these devices all yours, and is the new phrase written down?")
+                // A node that lags says the same of a sound workspace.
+                let is_doubtful = stranded.iter().any(|it| it.reason == Flaw::Snapshot);
+                if self.yes && is_doubtful {
+                    out.note("The relay may only be behind, so --yes does not agree to that; answer on standard input.");
+                }
+                let loss = if stranded.is_empty() { "" } else { " can you do without what cannot be moved," };
+                ask::confirm(self.yes && !is_doubtful, &format!("Are these devices all yours,{loss} and is the new phrase written down?"))
             })?;
         let ids = |fellows: &[Fellow]| Vec::from_iter(fellows.iter().map(|it| it.id));
         let identity = device.identity();
         out.result(
-            &json!({ "identity": identity, "carried": ids(&carried), "left": ids(&left), "workspaces": workspaces }),
+            &json!({ "identity": identity, "carried": ids(&carried), "left": ids(&left), "workspaces": workspaces, "stranded": stranded }),
             format_args!("Moved {} to {identity}. Only the new phrase opens it.", count(workspaces as u64, "workspace")),
         )?;
         if carried.len() > 1 {

@@ -93,11 +93,14 @@ struct Save {
     /// Save the folder even though everything in it is gone
     #[arg(long)]
     allow_empty: bool,
+    /// Save the folder even though it is another one than before, such as a copy or a fresh clone
+    #[arg(long)]
+    allow_replaced: bool,
 }
 
 impl Save {
     fn saving(&self) -> Saving<'_> {
-        Saving { message: &self.message, allow_empty: self.allow_empty }
+        Saving { message: &self.message, allow_empty: self.allow_empty, allow_replaced: self.allow_replaced }
     }
 }
 
@@ -191,6 +194,11 @@ fn narrate(happening: Happening, out: Output) -> Result<(), Error> {
         Happening::Released(name) => {
             let line = format_args!("{name} was released, and is no longer watched.");
             return out.result(&json!({ "event": "released", "name": name }), line);
+        }
+        Happening::Skipped(name, folder, why) => {
+            let (folder, reason) = (folder.display().to_string(), why.to_string());
+            let told = json!({ "event": "skipped", "name": name, "folder": folder, "reason": reason });
+            return out.result(&told, format_args!("{name} in {folder} is not watched: {reason}."));
         }
         Happening::Lost(error) => {
             tell_loss(&error, out);

@@ -46,6 +46,15 @@ fn assert_clean(checkout: &Path, commits: &str) {
     assert_eq!(git(checkout, "log --format=%s"), commits);
 }
 
+/// While these are held a device can read, and waits before its first change. For a take that is the claim.
+fn lock_sessions(device: &Device) -> [fs::File; 8] {
+    std::array::from_fn(|slot| {
+        let file = fs::File::create(device.path(&format!("data/device/locks/session-{slot}"))).unwrap();
+        file.lock().unwrap();
+        file
+    })
+}
+
 /// Asserts that no file of a stopped node has one of `secrets` in its name or its bytes. Gives their total size.
 fn assert_ignorant(node: &Node, secrets: &[&str]) -> usize {
     let (mut waiting, mut total) = (vec![node.data.clone(), node.volume()], 0);
@@ -87,9 +96,12 @@ fn a_git_checkout_goes_there_and_back_while_the_leader_dies_and_no_node_can_read
     laptop.cli("workspace take ornithology work").fails(CONFLICT, "walnut-desk holds");
     desk.does("workspace release ornithology");
 
+    let sessions = lock_sessions(&laptop);
     let mut taking = Running::start(&mut laptop.command("workspace take ornithology work"));
-    until("the take has begun", || there.exists() || taking.has_ended());
+    until("the take is staging", || there.join(".covey-stage").exists());
     nodes[leader].kill();
+    assert!(!taking.has_ended() && !there.join(".git").exists(), "the take is not midway");
+    drop(sessions);
     taking.wait().ok();
     assert_clean(&there, "first\n");
     write(there.join("measurements.csv"), data.clone() + "\n1,2\n");
@@ -183,6 +195,11 @@ fn a_watch_saves_changes_through_a_restart_and_a_displaced_writer_is_told_where_
     assert_eq!(fs::read_to_string(laptop.path("work/note.txt")).unwrap(), "at the last moment");
     watch.wait().fails(CONFLICT, "laptop has taken");
 
+    let idle = desk.cli("workspace watch");
+    idle.fails(NOT_FOUND, "holds no workspace");
+    let skipped: Value = serde_json::from_slice(&idle.stdout).unwrap();
+    assert_eq!([&skipped["event"], &skipped["name"]], ["skipped", "thèse"]);
+
     write(desk.path("work/note.txt"), "unsaved");
     let refused = desk.cli("workspace save thèse");
     let child =
@@ -199,6 +216,11 @@ fn a_watch_saves_changes_through_a_restart_and_a_displaced_writer_is_told_where_
     let first = laptop.does("workspace log thèse")["head"].as_str().unwrap()[..12].to_owned();
     assert_eq!(laptop.does(&format!("workspace restore thèse {first}"))["files"], 2);
     assert!(!laptop.path("work/note.txt").exists());
+
+    fs::rename(laptop.path("work"), laptop.path("former")).unwrap();
+    write(laptop.path("work/note.txt"), "another folder");
+    laptop.cli("workspace save thèse").fails(CONFLICT, "--allow-replaced");
+    assert_eq!(laptop.does("workspace save thèse --allow-replaced")["files"], 1);
 }
 
 #[test]
@@ -240,6 +262,9 @@ fn devices_are_paired_denied_recovered_and_rotated() {
     third.does("device revoke second");
     Running::start(&mut third.command("device rotate")).feed("n\n").wait().fails(INVALID, "not confirmed");
     let rotated = third.cli("device rotate --yes --grace 1h").objects();
+    let carried = rotated[0]["carried"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap());
+    assert_eq!(BTreeSet::from_iter(carried), ["first", "third"].into());
+    assert_eq!([&rotated[0]["left"], &rotated[0]["stranded"]], [&serde_json::json!([]); 2]);
     write(first.path("work/note.txt"), "under the new keys");
     assert_eq!(first.does("workspace save notes")["event"], "saved");
     second.cli("workspace list").fails(DENIED, "revoked");
@@ -248,4 +273,14 @@ fn devices_are_paired_denied_recovered_and_rotated() {
     run(second.enrolling("recover", &node).env("COVEY_PHRASE", rotated[0]["phrase"].as_str().unwrap())).ok();
     second.does("workspace restore notes --to copy");
     assert_eq!(tree(second.path("copy")), tree(first.path("work")));
+
+    let fourth = Device::new("fourth");
+    let (mut pairing, code) = fourth.ask_to_pair(&node);
+    let check = pairing.until_it_prints(|line| line["code"] == code)["check"].as_str().unwrap().to_owned();
+    let wrong = if check == "0000" { "0001" } else { "0000" };
+    first.cli(&format!("device approve {code} --yes --check {wrong}")).fails(DENIED, "other check digits");
+    first.does(&format!("device approve {code} --check {check}"));
+    pairing.wait().ok();
+    let alone = first.cli("device rotate --yes --alone").objects();
+    assert!(alone[0]["left"].as_array().unwrap().iter().any(|it| it["name"] == "fourth"));
 }

@@ -80,8 +80,7 @@ impl Newcomer {
     }
 
     pub(super) fn device(&self, keys: IdentityKeys, is_introduced: bool) -> Device {
-        let state =
-            State { cluster: self.cluster.clone(), own: self.own.clone(), keys, is_introduced, draft: None };
+        let state = State { cluster: self.cluster.clone(), own: self.own.clone(), keys, is_introduced };
         Device::new(self.home.clone(), self.line.clone(), state)
     }
 

@@ -87,6 +87,11 @@ impl Petition {
     pub fn applicant(&self) -> &Applicant {
         &self.0
     }
+
+    /// Refuses unless these are its check digits, as a person read them off the new device.
+    pub fn require_check(&self, typed: &str) -> Result<(), Error> {
+        if typed.trim() == self.0.check() { Ok(()) } else { Err(Error::WrongCheck(self.0.code())) }
+    }
 }
 
 impl Device {

@@ -1,16 +1,16 @@
 //! Replacing an identity, so that whoever had its keys reads nothing that is saved from then on.
 //!
 //! Until the old identity is retired its successor is only a draft. An attempt that finds an earlier one's
-//! draft discards it, because the old identity may have been thawed and written to in between.
+//! draft, whose phrase is lost, thaws to be rid of it and begins anew.
 
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use covey_directory::wire::{Listing, RotationState, RotationView};
-use covey_directory::{Code, DeviceId, Saved, limits};
+use covey_directory::wire::{RotationState, RotationView};
+use covey_directory::{Code, DeviceId, limits};
 
 use super::enroll::{enrollee, genesis};
-use super::{Device, Fellow, State, time};
+use super::{Device, Fellow, State, Stranded, time};
 use crate::keys::{Card, IdentityKeys};
 use crate::{Error, Phrase, crash};
 
@@ -27,7 +27,7 @@ pub struct Plan {
 }
 
 /// What a rotation comes to.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Rotated {
     /// The devices that get the new keys.
     pub carried: Vec<Fellow>,
@@ -35,6 +35,8 @@ pub struct Rotated {
     pub left: Vec<Fellow>,
     /// How many workspaces move.
     pub workspaces: usize,
+    /// The cells that do not.
+    pub stranded: Vec<Stranded>,
 }
 
 impl Device {
@@ -48,10 +50,7 @@ impl Device {
             let Some(grant) = &rotation.grant else { return Ok(rotation) };
             let next = self.state.keys.inherit(&self.state.own.exchange(), grant);
             let next = next.ok_or(Error::Forged("the keys of the new identity"))?;
-            self.update(|state| {
-                state.draft.take_if(|draft| draft.root().key() == next.root().key());
-                state.keys = next;
-            })?;
+            self.update(|state| state.keys = next)?;
         }
         Err(Error::Forged("rotations without an end"))
     }
@@ -82,11 +81,15 @@ impl Device {
         let agreed = match self.draft(&phrase, plan) {
             Ok((rotated, cards)) => confirm(&phrase, &rotated).map(|()| (rotated, cards)),
             Err(error) if error.is_outage() => return Err(Error::RotationInterrupted(Box::new(error)).into()),
+            // Another device has thawed, which ends the draft.
+            Err(_) if self.directory.rotation().is_ok_and(|it| it.by != Some(self.id())) => {
+                return Err(Error::RotationAborted.into());
+            }
             Err(error) => Err(error.into()),
         };
         let (rotated, cards) = match agreed {
             Ok(agreed) => agreed,
-            Err(refusal) => return Err(self.give_up().map_or_else(E::from, |()| refusal)),
+            Err(refusal) => return Err(self.thaw().map_or_else(E::from, |()| refusal)),
         };
         Ok(self.commit(&IdentityKeys::of(&phrase), &cards, grace).map(|()| rotated)?)
     }
@@ -94,46 +97,42 @@ impl Device {
     /// Ends a rotation that any device began and did not finish.
     pub fn abort_rotation(&mut self) -> Result<(), Error> {
         let _lock = self.home.lock(ROTATION)?;
-        self.give_up()
+        self.thaw()
     }
 
-    fn freeze(&mut self) -> Result<(), Error> {
-        match self.directory.freeze() {
-            Err(error) if error.is(Code::Rotated) => return self.require_active().and(Err(error)),
-            frozen => frozen?,
-        };
+    fn freeze(&self) -> Result<(), Error> {
+        self.directory.freeze().map_err(|error| self.explain(error))?;
+        let rotation = self.directory.rotation()?;
         // The last word of an attempt that died may have landed just before.
-        if self.directory.rotation()?.state == RotationState::Retired {
+        if rotation.state == RotationState::Retired {
             return Err(Code::Rotated.into());
+        } else if rotation.successor.is_some() {
+            self.thaw()?;
+            self.directory.freeze().map_err(|error| self.explain(error))?;
         }
-        crash::point("frozen")?;
-        self.discard_draft()
+        Ok(crash::point("frozen")?)
     }
 
-    fn give_up(&mut self) -> Result<(), Error> {
-        match self.directory.thaw() {
-            Err(error) if error.is(Code::Rotated) => self.require_active().and(Err(error)),
-            thawed => thawed.and_then(|_| self.discard_draft()),
-        }
+    /// Ends whichever rotation is under way, and with it its draft.
+    fn thaw(&self) -> Result<(), Error> {
+        let thaw = || self.directory.thaw(self.directory.rotation()?.successor);
+        let thawed = match thaw() {
+            // The draft was founded in between, which happens once in a rotation.
+            Err(error) if error.is(Code::Conflict) => thaw(),
+            thawed => thawed,
+        };
+        thawed.map(drop).map_err(|error| self.explain(error))
     }
 
-    /// Has the relay delete it soon. The old identity must be known not to have been retired for it.
-    fn discard_draft(&mut self) -> Result<(), Error> {
-        // Another process may have made one since this one started.
-        self.update(|_| {})?;
-        let Some(draft) = self.state.draft.clone() else { return Ok(()) };
-        let directory = self.under(draft).directory;
-        match directory.freeze().and_then(|_| directory.retire(limits::GRACE[0], BTreeMap::new())) {
-            Err(error) if error.is_outage() => Err(error),
-            // Any refusal means that it was never founded, or is on its way out.
-            _ => self.update(|state| state.draft = None),
-        }
+    /// Says who is rotating or has, if that is why a change was refused.
+    fn explain(&self, error: Error) -> Error {
+        if error.is(Code::Rotated) { self.require_active().err().unwrap_or(error) } else { error }
     }
 
     /// Founds the successor and fills it. Also gives the card of each device that it has.
-    fn draft(&mut self, phrase: &Phrase, plan: Plan) -> Result<(Rotated, BTreeMap<DeviceId, Card>), Error> {
+    fn draft(&self, phrase: &Phrase, plan: Plan) -> Result<(Rotated, BTreeMap<DeviceId, Card>), Error> {
         let (listing, keys) = (self.directory.listing()?, IdentityKeys::of(phrase));
-        let mut rotated = Rotated { carried: Vec::new(), left: Vec::new(), workspaces: listing.cells.len() };
+        let mut rotated = Rotated::default();
         let (mut enrollees, mut cards) = (Vec::new(), BTreeMap::new());
         for device in listing.devices.iter().filter(|device| !device.revoked) {
             let card = match device.id == self.id() {
@@ -151,46 +150,11 @@ impl Device {
         if cards.len() > limits::BATCH {
             return Err(Error::TooManyDevices);
         }
-        self.update(|state| state.draft = Some(keys.clone()))?;
         self.directory.found_successor(&genesis(phrase, enrollees))?;
         crash::point("founded")?;
-        self.copy_cells(&listing, &self.under(keys))?;
+        rotated.stranded = self.copy_cells(&listing.cells, &self.under(keys))?;
+        rotated.workspaces = listing.cells.len() - rotated.stranded.len();
         Ok((rotated, cards))
-    }
-
-    /// Frames stay where they are. The new epoch is what the old keys cannot read.
-    fn copy_cells(&self, listing: &Listing, next: &Self) -> Result<(), Error> {
-        let (old, new) = (&self.state.keys, &next.state.keys);
-        let titles = listing.cells.iter().map(|cell| Some((cell.id.as_str(), old.title(cell)?)));
-        let titles: BTreeMap<_, _> =
-            titles.collect::<Option<_>>().ok_or(Error::Forged("a workspace's name"))?;
-        // The cells of a shelf share objects, so they must go on sharing keys.
-        let mut shelves = BTreeMap::new();
-        for cell in &listing.cells {
-            let keys = match shelves.entry(&cell.shelf) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(room) => {
-                    let keys = old.content_keys(cell).ok_or(Error::Forged("a workspace's keys"))?;
-                    room.insert(new.seal_content_keys(&cell.shelf, &keys.with_new_epoch()?)?)
-                }
-            };
-            let mut title = titles[cell.id.as_str()].clone();
-            let owner = title.owner(cell.lease);
-            title.keeper = owner.filter(|owner| *owner != self.id());
-            let parent = cell.parent.as_deref().and_then(|id| titles.get(id)).map(|it| new.cell(&it.name));
-            let (id, class) = (new.cell(&title.name), cell.class.clone());
-            let saved = Saved { head: cell.head, rid: cell.rid, frames: Vec::new(), size: cell.size, class };
-            next.directory.receipt(&cell.shelf, &saved)?;
-            next.directory.create(&id, parent, &cell.shelf, new.seal_title(&title)?, keys.clone(), saved)?;
-            if owner != Some(self.id()) {
-                next.directory.release(&id, 1, true)?;
-            }
-            if cell.archived {
-                next.directory.archive(&id, true)?;
-            }
-            crash::point("copied a cell")?;
-        }
-        Ok(())
     }
 
     fn commit(
@@ -202,15 +166,17 @@ impl Device {
         let grants = cards.iter().map(|(id, card)| Ok((*id, self.state.keys.bequeath(next, card.exchange)?)));
         let grants = grants.collect::<Result<_, Error>>()?;
         crash::point("shown the phrase")?;
-        match self.directory.retire(grace, grants) {
+        match self.directory.retire(Some(next.root().key().identity()), grace, grants) {
             Err(error) if error.is_outage() => return Err(Error::RotationUnconfirmed(Box::new(error))),
-            Err(error) if error.is(Code::RotationStep) || error.is(Code::Rotated) => {
-                return self.discard_draft().and(Err(Error::RotationAborted));
+            Err(error)
+                if matches!(error.code(), Some(Code::RotationStep | Code::Rotated | Code::Conflict)) =>
+            {
+                return Err(Error::RotationAborted);
             }
             retired => retired?,
         };
         crash::point("retired")?;
-        self.update(|state| (state.keys, state.draft, state.is_introduced) = (next.clone(), None, true))
+        self.update(|state| (state.keys, state.is_introduced) = (next.clone(), true))
     }
 
     /// This device, as a member of another identity.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use covey_directory::{Answer, Certificate, Change, DeviceId, Hash, Holder, Rid, Saved, Sealed};
+use covey_directory::{Answer, Certificate, Change, DeviceId, Hash, Holder, IdentityId, Rid, Saved, Sealed};
 
 use super::Directory;
 use crate::Error;
@@ -29,8 +29,8 @@ verbs! {
     revoke => Revoke(device: DeviceId);
     set_vault => SetVault(old: Option<Rid>, new: Option<Rid>);
     freeze => Freeze();
-    thaw => Thaw();
-    retire => Retire(grace: u64, grants: BTreeMap<DeviceId, Sealed>);
+    thaw => Thaw(successor: Option<IdentityId>);
+    retire => Retire(successor: Option<IdentityId>, grace: u64, grants: BTreeMap<DeviceId, Sealed>);
     approve => Approve(code: &str, certificate: Certificate, grant: Sealed);
     deny => Deny(code: &str);
     seen => Seen();

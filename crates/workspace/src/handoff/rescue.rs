@@ -109,16 +109,14 @@ impl Device {
         Err(Error::NameTaken(parent.name.child(self.name(), &today, CHILDREN)))
     }
 
-    /// Whether an attempt at this very rescue made the child and was cut short.
+    /// Whether an attempt at this very rescue made the child and was cut short. An earlier rescue from the
+    /// same base, whose release was lost, differs from that only in its files.
     fn is_left_over(&self, child: &Workspace, checkout: &Checkout, shelf: &Shelf<'_>) -> Result<bool, Error> {
-        let lease = child.cell.lease;
+        let (lease, Checkout { binding, record }) = (child.cell.lease, checkout);
         let is_unused = lease.device == self.id() && lease.fence == 1 && !child.is_released();
         Ok(is_unused
-            && self.is_unheard(
-                child,
-                shelf,
-                checkout.binding.folder(),
-                Some(checkout.record.base.pointer),
-            )?)
+            && !child.cell.archived
+            && self.is_unheard(child, shelf, binding.folder(), Some(record.base.pointer))?
+            && !record.known.departs_from(shelf.snapshot(child.pointer())?.entries()))
     }
 }

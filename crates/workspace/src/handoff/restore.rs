@@ -1,32 +1,86 @@
 //! Going back to an earlier snapshot, or copying one out.
+//!
+//! A restore stages, notes its target, saves what is in the folder, installs, and saves again. So nothing is
+//! published before all of the target is here, and a second attempt knows where the first was going.
 
 use std::fs;
 use std::path::Path;
 
+use super::save::is_contended;
 use super::{Report, Saving, Shelf, Workspace};
+use crate::checkout::Checkout;
 use crate::snapshot::{self, Pointer, Tree, is_vacant};
-use crate::{Device, Error, Name};
+use crate::{Device, Error, Name, crash};
 
 /// Fewer characters of an id would soon name the wrong snapshot.
 const SHORTEST_ID: usize = 6;
 
 impl Device {
     /// Saves the folder, makes it an earlier snapshot, and saves that as the newest. No history is lost.
-    /// Without an id it goes back to the last save.
+    /// Without an id it goes back to the last save, or on with a restore that was cut short.
     pub fn restore(&self, name: &Name, wanted: Option<&str>) -> Result<Report, Error> {
-        let (_lock, workspace) = self.lock_workspace(name)?;
-        let shelf = Shelf::of(self, &workspace.cell)?;
-        let target = shelf.snapshot(pick(&workspace, &shelf, wanted)?)?;
-        let message = format!("Restored {:.12}", target.pointer.head);
-        self.save_locked(workspace, Saving { message: "Before a restore", allow_empty: true })?;
-        let checkout = self.home.checkout(name, &shelf.id)?.ok_or_else(|| Error::NotHere(name.clone()))?;
-        let staged =
-            snapshot::stage(checkout.binding.folder(), &checkout.record.known, target, &shelf.keys, &shelf)?;
-        let installed = self.install(checkout, &staged, &shelf)?;
-        let (mut report, _) =
-            self.save_locked(self.workspace(name)?, Saving { message: &message, allow_empty: true })?;
+        let (_lock, seen) = self.lock_workspace(name)?;
+        let (shelf, mut checkout) = (Shelf::of(self, &seen.cell)?, self.checkout_of(&seen)?);
+        let (folder, unfinished) = (checkout.binding.folder().to_owned(), checkout.record.restoring);
+        let pointer =
+            unfinished.filter(|_| wanted.is_none()).map_or_else(|| pick(&seen, &shelf, wanted), Ok)?;
+        self.adopt(&seen, &mut checkout, &shelf)?;
+        // The attempt before may have put work into a child, and so left the folder with that one's base.
+        let is_resumed = unfinished.is_some() && seen.owner == Some(self.id());
+        if !is_resumed && !self.may_write(&seen, checkout.record.base.pointer) {
+            self.keep_work(&mut checkout, &shelf, "")?;
+            return Err(self.displaced(&seen, checkout.record.child));
+        }
+
+        let target = shelf.snapshot(pointer)?;
+        fs::create_dir_all(&folder).map_err(Error::io("make", &folder))?;
+        let present = snapshot::scan(&folder, &checkout.record.known, &shelf.keys)?;
+        let mut staged = snapshot::stage(&folder, &present, target, &shelf.keys, &shelf)?;
+        crash::point("staged")?;
+        checkout.record.restoring = Some(pointer);
+        self.home.store(&checkout)?;
+
+        let restored = format!("Restored {:.12}", pointer.head);
+        let message =
+            if present.departs_from(staged.snapshot.entries()) { "Before a restore" } else { &restored };
+        self.keep_work(&mut checkout, &shelf, message)?;
+        let children = Vec::from_iter(checkout.record.child.clone());
+        let mut checkout = self.hold_for_restore(&seen, checkout, &shelf)?;
+        // The folder may have been edited during the staging.
+        if checkout.record.known.departs_from(present.entries()) {
+            staged = snapshot::stage(&folder, &checkout.record.known, staged.snapshot, &shelf.keys, &shelf)?;
+        }
+        checkout.record.restoring = Some(pointer);
+        let installed = self.install(&mut checkout, &staged, &shelf)?;
+
+        checkout.record.restoring = None;
+        let allow_empty = staged.snapshot.entries().is_empty();
+        let saving = Saving { message: &restored, allow_empty, allow_replaced: false };
+        let (mut report, _) = self.save_checkout(self.workspace(name)?, &mut checkout, &shelf, saving)?;
         report.remarks.extend(installed.remarks);
-        Ok(Report { downloaded: installed.downloaded, ..report })
+        Ok(Report { changed: report.head != seen.cell.head, children, ..report })
+    }
+
+    /// Renews the lease, unless another device got in after `seen`, and has the folder follow the head.
+    fn hold_for_restore(
+        &self,
+        seen: &Workspace,
+        checkout: Checkout,
+        shelf: &Shelf<'_>,
+    ) -> Result<Checkout, Error> {
+        let (Checkout { binding, record }, now) = (checkout, self.workspace(&seen.name)?);
+        let is_writable = now.owner == Some(self.id()) || self.may_write(&now, seen.pointer());
+        match is_writable.then(|| self.advance(&now, shelf, None)) {
+            Some(Ok(_)) if record.base.pointer == now.pointer() => {
+                Checkout::new(binding, record.base, record.known)
+            }
+            Some(Ok(_)) => Checkout::new(binding, shelf.snapshot(now.pointer())?, record.known),
+            Some(Err(error)) if !is_contended(&error) => Err(error),
+            _ => {
+                snapshot::unstage(binding.folder())?;
+                Err(self.displaced(&self.workspace(&seen.name)?, record.child))
+            }
+        }
     }
 
     /// Copies a snapshot, by default the newest, into an empty folder. It takes no lease and changes nothing.

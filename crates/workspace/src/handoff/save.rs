@@ -6,6 +6,7 @@ use covey_directory::Code;
 
 use super::{Report, Shelf, Workspace};
 use crate::checkout::Checkout;
+use crate::mark::Mark;
 use crate::snapshot::{self, Head, Pointer, Snapshot, Tree, is_vacant};
 use crate::{Device, Error, Name, crash};
 
@@ -19,6 +20,8 @@ pub struct Saving<'a> {
     pub message: &'a str,
     /// Take an empty folder for one whose files were deleted on purpose.
     pub allow_empty: bool,
+    /// Take another folder at the same path for an edit of the last snapshot.
+    pub allow_replaced: bool,
 }
 
 /// Where a folder's work went.
@@ -54,7 +57,7 @@ impl Device {
         }
         let report =
             Report { changed: true, ..Report::new(name, &folder, &snapshot, &shelf) }.remarking_on(&known);
-        self.home.store(&Checkout::new(self.bind(name, &shelf.id, &folder)?, snapshot, known))?;
+        self.home.store(&Checkout::new(self.bind(name, &shelf.id, &folder)?, snapshot, known)?)?;
         Ok(report)
     }
 
@@ -82,26 +85,66 @@ impl Device {
         workspace: Workspace,
         saving: Saving<'_>,
     ) -> Result<(Report, u64), Error> {
-        let (name, shelf) = (workspace.name.clone(), Shelf::of(self, &workspace.cell)?);
-        let mut checkout =
-            self.home.checkout(&name, &shelf.id)?.ok_or_else(|| Error::NotHere(name.clone()))?;
-        let folder = checkout.binding.folder().to_owned();
-        if checkout.record.installing.is_some() {
-            return Err(Error::HalfInstalled { name, folder });
+        let shelf = Shelf::of(self, &workspace.cell)?;
+        let mut checkout = self.checkout_of(&workspace)?;
+        let (report, fence) = self.save_checkout(workspace, &mut checkout, &shelf, saving)?;
+        // Whoever saves new work has given up a restore that was cut short.
+        if checkout.record.restoring.take_if(|_| report.changed).is_some() {
+            self.home.store(&checkout)?;
         }
-        let was_filled = !checkout.record.base.entries().is_empty();
-        if was_filled && !saving.allow_empty && folder.is_dir() && is_vacant(&folder)? {
-            return Err(Error::Emptied(folder));
-        }
-        match self.store_work(workspace, &mut checkout, &shelf, saving.message)? {
+        Ok((report, fence))
+    }
+
+    pub(super) fn checkout_of(&self, Workspace { name, cell, .. }: &Workspace) -> Result<Checkout, Error> {
+        self.home.checkout(name, &cell.shelf)?.ok_or_else(|| Error::NotHere(name.clone()))
+    }
+
+    pub(super) fn save_checkout(
+        &self,
+        workspace: Workspace,
+        checkout: &mut Checkout,
+        shelf: &Shelf<'_>,
+        saving: Saving<'_>,
+    ) -> Result<(Report, u64), Error> {
+        self.require_savable(checkout, shelf, saving)?;
+        match self.store_work(workspace, checkout, shelf, saving.message)? {
             Stored::Held { fence, changed } => {
-                let report = Report { changed, ..Report::new(&name, &folder, &checkout.record.base, &shelf) };
-                Ok((report.remarking_on(&checkout.record.known), fence))
+                let Checkout { binding, record } = checkout;
+                let report = Report::new(&binding.name, binding.folder(), &record.base, shelf);
+                Ok((Report { changed, ..report }.remarking_on(&record.known), fence))
             }
-            Stored::Displaced(workspace) => {
-                let holder = self.name_of(workspace.owner.unwrap_or(workspace.cell.lease.device));
-                Err(Error::Displaced { name, holder, child: checkout.record.child })
-            }
+            Stored::Displaced(workspace) => Err(self.displaced(&workspace, checkout.record.child.clone())),
+        }
+    }
+
+    /// Refuses a folder whose changes may not be its owner's doing. It uploads nothing, since a watch asks
+    /// again and again.
+    fn require_savable(
+        &self,
+        checkout: &mut Checkout,
+        shelf: &Shelf<'_>,
+        saving: Saving<'_>,
+    ) -> Result<(), Error> {
+        let (name, folder) = (checkout.binding.name.clone(), checkout.binding.folder().to_owned());
+        match (&checkout.record.installing, checkout.record.restoring) {
+            (Some(_), Some(_)) => return Err(Error::HalfRestored { name, folder }),
+            (Some(_), None) => return Err(Error::HalfInstalled { name, folder }),
+            (None, _) => {}
+        }
+        let mark = Mark::of(&folder)?;
+        let is_emptied = !checkout.record.base.entries().is_empty() && is_vacant(&folder)?;
+        if is_emptied && !saving.allow_empty {
+            Err(Error::Emptied(folder))
+        } else if !checkout.is_replaced_by(mark) {
+            Ok(())
+        } else if is_emptied || saving.allow_replaced {
+            // Before the head moves, or after a crash the former folder could pass for an edit of it.
+            checkout.record.mark = Some(mark);
+            self.home.store(checkout)
+        } else if checkout.lacks(&snapshot::scan(&folder, &checkout.record.known, &shelf.keys)?) {
+            Err(Error::Replaced { name, folder })
+        } else {
+            Ok(())
         }
     }
 
@@ -115,19 +158,27 @@ impl Device {
     ) -> Result<Stored, Error> {
         self.adopt(&workspace, checkout, shelf)?;
         let (folder, record) = (checkout.binding.folder(), &checkout.record);
-        let (base, is_whole) = (record.base.pointer, record.installing.is_none());
+        let (base, mark) = (record.base.pointer, Mark::of(folder)?);
         let packed = snapshot::pack(folder, &record.known, Some(&record.base), &shelf.keys, shelf)?;
-        let has_work = checkout.lacks(packed.tree()) || !self.is_kept(&workspace, checkout, shelf)?;
+        if !mark.matches(Mark::of(folder)?) {
+            return Err(snapshot::Error::NoFolder(folder.to_owned()).into());
+        }
+        let is_changed = checkout.lacks(packed.tree());
+        let is_stranger = is_changed && checkout.is_replaced_by(mark);
+        let is_edit = record.installing.is_none() && !is_stranger;
+        let has_work = is_changed || !self.is_kept(&workspace, checkout, shelf)?;
         let (fresh, known) = match has_work {
             true => {
                 packed.write(self.label(folder, Some(base), message)).map(|(new, tree)| (Some(new), tree))?
             }
             false => (None, packed.into_tree()),
         };
-        checkout.record.known = known;
+        (checkout.record.known, checkout.record.mark) = (known, Some(mark));
+        // That child has the work of the other folder.
+        checkout.record.child.take_if(|_| is_stranger);
         crash::point("uploaded")?;
         for _ in 0..ATTEMPTS {
-            if !is_whole || !self.may_write(&workspace, base) {
+            if !is_edit || !self.may_write(&workspace, base) {
                 break;
             }
             match self.advance(&workspace, shelf, fresh.as_ref()) {
@@ -202,7 +253,12 @@ impl Device {
         Ok(label.writer == self.writer(folder) && label.parent == base)
     }
 
-    fn adopt(&self, workspace: &Workspace, checkout: &mut Checkout, shelf: &Shelf<'_>) -> Result<(), Error> {
+    pub(super) fn adopt(
+        &self,
+        workspace: &Workspace,
+        checkout: &mut Checkout,
+        shelf: &Shelf<'_>,
+    ) -> Result<(), Error> {
         if self.is_unheard(workspace, shelf, checkout.binding.folder(), Some(checkout.record.base.pointer))? {
             checkout.record.base = shelf.snapshot(workspace.pointer())?;
             // Or a second unheard head would not follow the base that is on disk.
@@ -220,7 +276,7 @@ impl Device {
             return Err(Error::NameTaken(name.clone()));
         }
         let base = shelf.snapshot(workspace.pointer())?;
-        self.home.store(&Checkout::new(self.bind(name, &shelf.id, folder)?, base, Tree::default()))?;
+        self.home.store(&Checkout::new(self.bind(name, &shelf.id, folder)?, base, Tree::default())?)?;
         self.save_locked(workspace, Saving::default()).map(|(report, _)| report)
     }
 }

@@ -41,7 +41,7 @@ impl Device {
 
         let installed = self.reconcile(name, &folder, &present, staged, &shelf).and_then(|staged| {
             let binding = self.bind(name, &shelf.id, &folder)?;
-            self.install(Checkout::new(binding, staged.snapshot.clone(), present), &staged, &shelf)
+            self.install(&mut Checkout::new(binding, staged.snapshot.clone(), present)?, &staged, &shelf)
         });
         if installed.is_err() {
             // If this fails too, the lease lapses.
@@ -53,18 +53,18 @@ impl Device {
     /// Installs over `known`, all of which is saved, under a journal.
     pub(super) fn install(
         &self,
-        mut checkout: Checkout,
+        checkout: &mut Checkout,
         staged: &Staged,
         shelf: &Shelf<'_>,
     ) -> Result<Report, Error> {
         let (from, to) = (checkout.record.known.entries().to_vec(), staged.snapshot.entries().to_vec());
         checkout.record.installing = Some(Journal { from, to });
-        self.home.store(&checkout)?;
+        self.home.store(checkout)?;
         crash::point("journalled")?;
         let aside = snapshot::install(staged, &checkout.record.known, &shelf.keys)?;
         crash::point("installed")?;
         checkout.record.installing = None;
-        self.home.store(&checkout)?;
+        self.home.store(checkout)?;
         let report = Report::new(&checkout.binding.name, checkout.binding.folder(), &staged.snapshot, shelf);
         Ok(Report { remarks: Vec::from_iter(aside.map(Remark::Aside)), ..report })
     }
@@ -112,11 +112,23 @@ impl Device {
         shelf: &Shelf<'_>,
         children: &mut Vec<Name>,
     ) -> Result<Checkout, Error> {
-        if !is_vacant(checkout.binding.folder())? {
-            self.store_work(self.workspace(&checkout.binding.name)?, &mut checkout, shelf, "")?;
-        }
+        self.keep_work(&mut checkout, shelf, "")?;
         children.extend(checkout.record.child.clone());
         Ok(checkout)
+    }
+
+    /// Like [`Self::store_work`], but a missing or empty folder is no work.
+    pub(super) fn keep_work(
+        &self,
+        checkout: &mut Checkout,
+        shelf: &Shelf<'_>,
+        message: &str,
+    ) -> Result<(), Error> {
+        if is_vacant(checkout.binding.folder())? {
+            checkout.record.known = Tree::default();
+            return Ok(());
+        }
+        self.store_work(self.workspace(&checkout.binding.name)?, checkout, shelf, message).map(drop)
     }
 
     /// Takes the lease from whom it was seen with, and from nobody else.

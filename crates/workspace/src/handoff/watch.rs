@@ -33,6 +33,8 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 pub enum Happening {
     /// The folder is saved and held, and is watched from now on.
     Watching(Report),
+    /// At the start of a watch without names: a folder of this device that it leaves out.
+    Skipped(Name, PathBuf, Unwatched),
     /// A change was saved.
     Saved(Report),
     /// Another command of this device released the workspace, which is no longer watched.
@@ -43,6 +45,18 @@ pub enum Happening {
     Trouble(Error),
     /// The system tells of no changes in this folder, so it is scanned with each renewal.
     Blind(PathBuf, String),
+}
+
+/// Why a folder is not watched.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say what the variants are")]
+pub enum Unwatched {
+    #[error("{0} has taken it; `covey workspace take` brings it back, and keeps what is unsaved here")]
+    Taken(String),
+    #[error("it was released; `covey workspace take` holds it again")]
+    Released,
+    #[error("your devices have no such workspace any more; `covey workspace create` makes one of it")]
+    Unknown,
 }
 
 struct Watched {
@@ -112,7 +126,7 @@ impl Device {
 }
 
 impl<E: From<Error>, T: FnMut(Happening) -> Result<(), E>> Watch<'_, T> {
-    fn begin(&mut self) -> Result<(), Error> {
+    fn begin(&mut self) -> Result<(), E> {
         for name in self.names {
             // This takes the lease if it is free, and refuses what no retry would mend.
             let (_lock, workspace) = self.device.lock_workspace(name)?;
@@ -120,7 +134,32 @@ impl<E: From<Error>, T: FnMut(Happening) -> Result<(), E>> Watch<'_, T> {
             self.watched.insert(name.clone(), Watched::new(report.folder, fence));
         }
         self.review()?;
-        if self.watched.is_empty() { Err(Error::NothingHeld) } else { Ok(()) }
+        if self.names.is_empty() {
+            self.skipped()?.into_iter().try_for_each(&mut self.tell)?;
+        }
+        if self.watched.is_empty() { Err(Error::NothingHeld.into()) } else { Ok(()) }
+    }
+
+    /// Their owner would take them for saved.
+    fn skipped(&self) -> Result<Vec<Happening>, Error> {
+        let (device, mut skipped) = (&*self.device, Vec::new());
+        let (listing, mut bindings) = (device.directory.listing()?, device.home.bindings()?);
+        bindings.sort_by(|a, b| a.name.cmp(&b.name));
+        for binding in &bindings {
+            let (id, folder) = (device.state.keys.cell(&binding.name), binding.folder());
+            let cell = listing.cells.iter().find(|it| it.id == id && it.shelf == binding.shelf);
+            let is_watched = self.watched.get(&binding.name).is_some_and(|it| it.folder == folder);
+            let why = match cell.map(|cell| (cell, device.state.keys.title(cell))) {
+                Some((cell, _)) if is_watched || cell.archived => continue,
+                Some((cell, Some(title))) => match title.owner(cell.lease).unwrap_or(cell.lease.device) {
+                    last if last == device.id() => Unwatched::Released,
+                    last => Unwatched::Taken(device.name_of(last)),
+                },
+                _ => Unwatched::Unknown,
+            };
+            skipped.push(Happening::Skipped(binding.name.clone(), folder.to_owned(), why));
+        }
+        Ok(skipped)
     }
 
     fn run(&mut self) -> Result<(), E> {

@@ -27,7 +27,7 @@ pub(super) fn look(path: &Path) -> Result<Option<Metadata>, Error> {
 }
 
 /// The top of a workspace, which alone may be reached through a link.
-pub(super) fn require_folder(top: &Path) -> Result<Metadata, Error> {
+pub(crate) fn require_folder(top: &Path) -> Result<Metadata, Error> {
     match top.metadata() {
         Ok(found) if found.is_dir() => Ok(found),
         Err(error) if !is_gone(&error) => Err(Error::io("look at", top)(error)),

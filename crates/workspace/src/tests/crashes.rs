@@ -135,6 +135,69 @@ fn a_first_take_that_crashed_is_finished_by_the_next() {
 }
 
 #[test]
+fn a_restore_that_crashed_is_finished_by_the_next_and_never_publishes_an_empty_folder() {
+    let restore = |world: &World| world.device("a").restore(&thesis(), None);
+    let whole = World::new().files("a");
+    let emptied: fn(&World) = |world| {
+        fs::remove_file(world.path("a/one.txt"))
+            .and_then(|()| fs::remove_dir_all(world.path("a/notes")))
+            .unwrap();
+    };
+    let spoilt: fn(&World) =
+        |world| ["a/one.txt", "a/notes/two.txt"].iter().for_each(|it| world.write(it, "spoilt"));
+    for damage in [emptied, spoilt] {
+        at_each_step(
+            &["staged", "journalled", "install an entry", "installed"],
+            damage,
+            restore,
+            |world, step| {
+                let newest = world.newest(&thesis());
+                assert_eq!(newest.len(), whole.len(), "{step}");
+                assert!(!["fetch chunks", "staged"].contains(&step) || newest == whole, "{step}");
+                if step == "install an entry" {
+                    assert!(matches!(world.save("a"), Err(Error::HalfRestored { .. })));
+                }
+                restore(world).expect(step);
+                assert_eq!([&world.files("a"), &world.newest(&thesis())], [&whole; 2], "{step}");
+                assert_eq!(world.children(), [], "{step}");
+            },
+        );
+    }
+}
+
+/// Spoils the folder `a`, and has a restore fail at a step.
+fn cut_a_restore_short(world: &World, at: &'static str) {
+    world.write("a/one.txt", "spoilt");
+    let hook = move |step| if step == at { Err(crate::snapshot::Error::TooLarge) } else { Ok(()) };
+    crash::with_hook(hook, || world.device("a").restore(&thesis(), None)).unwrap_err();
+}
+
+#[test]
+fn work_that_was_done_in_a_half_restored_folder_is_kept() {
+    let prepare = |world: &World| {
+        cut_a_restore_short(world, "journalled");
+        world.write("a/one.txt", "after the crash");
+    };
+    let restore = |world: &World| world.device("a").restore(&thesis(), None);
+    at_each_step(&["created", "journalled"], prepare, restore, |world, step| {
+        restore(world).expect(step);
+        assert_eq!(world.newest(&thesis())["one.txt"], "first", "{step}");
+        let [child] = &world.children()[..] else { panic!("{step}: {:?}", world.children()) };
+        assert_eq!(world.newest(child)["one.txt"], "after the crash", "{step}");
+    });
+}
+
+#[test]
+fn saving_new_work_gives_up_a_restore_that_crashed() {
+    let world = World::new();
+    cut_a_restore_short(&world, "published");
+    world.write("a/one.txt", "carried on");
+    world.save("a").unwrap();
+    world.device("a").restore(&thesis(), None).unwrap();
+    assert_eq!(world.files("a")["one.txt"], "carried on");
+}
+
+#[test]
 fn a_restore_that_crashed_leaves_one_whole_snapshot_or_the_other() {
     let prepare =
         |world: &World| ["a/one.txt", "a/notes/two.txt"].iter().for_each(|file| world.write(file, "new"));

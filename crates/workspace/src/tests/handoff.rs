@@ -212,3 +212,82 @@ fn a_save_that_the_directory_has_forgotten_is_kept_like_unsaved_work() {
     assert_eq!(world.files("a")["one.txt"], "first");
     assert_eq!(world.newest(&children[0])["one.txt"], "acknowledged");
 }
+
+#[test]
+fn a_disk_that_comes_back_does_not_undo_what_was_saved_without_it() {
+    let world = World::new();
+    let swap = |away: &str, back: &str| {
+        fs::rename(world.path("a"), world.path(away)).unwrap();
+        fs::rename(world.path(back), world.path("a")).unwrap();
+    };
+    world.take("b").unwrap();
+    world.write("b/one.txt", "newer");
+    world.save("b").unwrap();
+    world.write("a/three.txt", "unsaved");
+    fs::create_dir(world.path("mount point")).unwrap();
+    swap("disk", "mount point");
+    world.take("a").unwrap();
+
+    swap("mount point", "disk");
+    let on_disk = world.files("a");
+    assert!(matches!(world.save("a"), Err(Error::Replaced { .. })));
+    let children = world.take("a").unwrap().children;
+    assert_eq!([world.files("a"), world.newest(&thesis())], [world.files("b"), world.files("b")]);
+    assert_eq!(world.newest(&children[0]), on_disk);
+
+    // Nor does what was put below it, when it goes away again.
+    world.write("a/one.txt", "newest");
+    world.save("a").unwrap();
+    swap("disk", "mount point");
+    assert!(matches!(world.save("a"), Err(Error::Replaced { .. })));
+    assert_eq!(world.device("a").restore(&thesis(), None).unwrap().children.len(), 1);
+    assert_eq!(world.newest(&thesis())["one.txt"], "newest");
+}
+
+#[test]
+fn a_folder_that_was_replaced_is_saved_if_it_is_an_exact_copy_or_its_owner_says_so() {
+    let world = World::new();
+    let replace = |former: &str| {
+        world.device("a").export(&thesis(), None, &world.path("copy")).unwrap();
+        fs::rename(world.path("a"), world.path(former)).unwrap();
+        fs::rename(world.path("copy"), world.path("a")).unwrap();
+    };
+    replace("first");
+    assert!(!world.save("a").unwrap().changed);
+    world.write("a/one.txt", "edited");
+    assert!(world.save("a").unwrap().changed);
+
+    replace("second");
+    world.write("a/one.txt", "cloned anew");
+    assert!(matches!(world.save("a"), Err(Error::Replaced { .. })));
+    world.device("a").save(&thesis(), Saving { allow_replaced: true, ..Saving::default() }).unwrap();
+    assert_eq!((world.newest(&thesis()), world.children()), (world.files("a"), vec![]));
+}
+
+#[test]
+fn a_displaced_writer_cannot_restore_and_keeps_its_work() {
+    let world = World::new();
+    world.write("a/one.txt", "unsaved");
+    world.before(|change| matches!(change, Change::Publish { .. }), |world| drop(world.take("b").unwrap()));
+    // First in the middle of the restore, and then before it.
+    for _ in 0..2 {
+        let child = displaced(world.device("a").restore(&thesis(), None)).unwrap();
+        assert_eq!(world.newest(&child), world.files("a"));
+        assert_eq!(world.files("a")["one.txt"], "unsaved");
+    }
+}
+
+#[test]
+fn a_child_whose_release_was_lost_is_not_reused_for_other_work() {
+    let world = World::new();
+    world.meddle(|request, deliver| {
+        (!matches!(change(request), Some(Change::Release { .. }))).then(|| deliver(request))
+    });
+    let texts = ["one rescue", "another"];
+    let children = texts.map(|text| {
+        world.take("b").unwrap();
+        world.write("a/one.txt", text);
+        world.take("a").unwrap().children.remove(0)
+    });
+    assert_eq!(children.map(|child| world.newest(&child)["one.txt"].clone()), texts);
+}

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use covey_directory::wire::{AskReceipt, CellView};
+use covey_directory::wire::{AskReceipt, CellView, Listing};
 use covey_directory::{Code, Hash, Refusal, Rid, Sealed};
 use http::{Method, StatusCode};
 
@@ -93,8 +93,8 @@ fn rule_25_the_facade_offers_every_verb() {
     assert!(directory.set_vault(None, None).unwrap_err().is(Code::Cas));
     assert_eq!(directory.listing().unwrap().vault, Some(Rid([1; 32])));
     assert!(directory.presence().unwrap().devices.iter().any(|it| it.device == a.id() && it.online));
-    directory.freeze().and_then(|_| directory.thaw()).and_then(|_| directory.freeze()).unwrap();
-    directory.retire(0, [(a.id(), Sealed::default())].into()).unwrap();
+    directory.freeze().and_then(|_| directory.thaw(None)).and_then(|_| directory.freeze()).unwrap();
+    directory.retire(None, 0, [(a.id(), Sealed::default())].into()).unwrap();
 
     let verb = |command: covey_directory::Command| {
         format!("{:?}", command.change).split(' ').next().map(str::to_owned)
@@ -174,4 +174,19 @@ fn a_head_that_the_title_does_not_name_is_refused() {
         Some(reply)
     });
     assert!(matches!(world.take("b"), Err(Error::Forged(_))));
+}
+
+#[test]
+fn a_listing_is_given_up_once_it_outgrows_its_limit() {
+    let world = World::new();
+    let a = world.device("a");
+    let page = Listing { next: Some("more".to_owned()), ..a.directory.listing().unwrap() };
+    let (limit, pages) = (10 * covey_directory::pack(&page.cells).len() as u64, Arc::new(Mutex::new(0)));
+    let served = pages.clone();
+    world.meddle(move |_, _| {
+        *served.lock() += 1;
+        Some(Reply { status: StatusCode::OK, body: serde_json::to_vec(&page).unwrap().into() })
+    });
+    assert!(matches!(a.directory.listing_within(limit), Err(Error::Forged(_))));
+    assert_eq!(*pages.lock(), 11);
 }

@@ -1,11 +1,12 @@
 //! Replacing an identity.
 
-use covey_directory::Code;
+use covey_directory::{Code, Saved, Sealed};
 
 use super::crashes::at_each_step;
 use super::*;
-use crate::Plan;
-use crate::snapshot::{Frames, Head, Pointer, tests::Memory};
+use crate::keys::Title;
+use crate::snapshot::{ContentKeys, Frames, Head, Pointer, tests::Memory};
+use crate::{Flaw, Plan};
 
 const PLAN: Plan = Plan { alone: false, grace: Duration::from_secs(3600) };
 
@@ -92,8 +93,8 @@ fn a_rotation_that_is_not_confirmed_changes_nothing() {
     assert!(matches!(a.rotate(PLAN, refuse), Err(Error::PairingDenied)));
     assert_eq!(world.device("a").identity(), before);
     world.save("a").unwrap();
-    let astray = world.newcomer("c").unwrap().recover(&shown.parse().unwrap()).unwrap();
-    assert!(matches!(astray.require_active(), Err(Error::LeftBehind { .. })));
+    let astray = world.newcomer("c").unwrap().recover(&shown.parse().unwrap()).err().unwrap();
+    assert!(matches!(astray, Error::UnknownPhrase), "{astray}");
     assert!(rotate_by(&world, "a", Plan { grace: Duration::ZERO, ..PLAN }).err().unwrap().is(Code::BadGrace));
 }
 
@@ -102,6 +103,13 @@ fn a_rotation_that_another_device_aborts_is_not_completed() {
     let world = World::new();
     let outcome = world.device("a").rotate(PLAN, |_, _| world.device("b").abort_rotation());
     assert!(matches!(outcome, Err(Error::RotationAborted)));
+    world.save("a").unwrap();
+    world.before(
+        |it| matches!(it, Change::Create { .. }),
+        |world| world.device("b").abort_rotation().unwrap(),
+    );
+    let outcome = rotate(&world, "a").err();
+    assert!(matches!(outcome, Some(Error::RotationAborted)), "{outcome:?}");
     world.save("a").unwrap();
 }
 
@@ -126,4 +134,55 @@ fn a_rotation_that_crashed_is_done_by_the_next_with_what_was_saved_in_between() 
             },
         );
     }
+}
+
+#[test]
+fn cells_that_a_thief_planted_neither_stop_a_rotation_nor_spoil_a_workspace() {
+    let world = World::new();
+    let thief = world.pair("c");
+    let (keys, real) = (&thief.state.keys, thief.directory.listing().unwrap().cells.remove(0));
+    let saved =
+        Saved { head: real.head, rid: real.rid, frames: Vec::new(), size: 0, class: real.class.clone() };
+    let plant = |id: &str, shelf: &str, title, content_keys| {
+        thief.directory.receipt(&real.shelf, &saved).unwrap();
+        thief.directory.create(id, None, shelf, title, content_keys, saved.clone()).unwrap();
+    };
+    let plant_named = |name: &str, shelf: &str, content_keys| {
+        let title = Title { name: name.parse().unwrap(), ..keys.title(&real).unwrap() };
+        plant(&keys.cell(&title.name), shelf, keys.seal_title(&title).unwrap(), content_keys);
+    };
+    let seal = |shelf: &str, content_keys| keys.seal_content_keys(shelf, &content_keys).unwrap();
+    let worn = (1..100).fold(ContentKeys::generate(), |keys, _| keys.with_new_epoch().unwrap());
+    // It is listed before the workspace whose shelf it claims.
+    let first =
+        (0..).map(|n| format!("first-{n}")).find(|it| keys.cell(&it.parse().unwrap()) < real.id).unwrap();
+    plant("garbage", &real.shelf, Sealed(vec![1; 40]), real.keys.clone());
+    plant(
+        "twin",
+        &real.shelf,
+        keys.seal_title_for("twin", &keys.title(&real).unwrap()).unwrap(),
+        real.keys.clone(),
+    );
+    plant_named("keyless", &real.shelf, Sealed(vec![1; 40]));
+    plant_named("worn", &real.shelf, seal(&real.shelf, worn));
+    plant_named("hollow", "elsewhere", seal("elsewhere", ContentKeys::generate()));
+    plant_named(&first, &real.shelf, seal(&real.shelf, ContentKeys::generate()));
+    world.device("a").directory.revoke(thief.id()).unwrap();
+
+    let mut shown = BTreeMap::new();
+    let rotated = world.device("a").rotate(PLAN, |_, rotated| {
+        let called = |it: &crate::Stranded| it.name.as_ref().map_or_else(|| it.id.clone(), Name::to_string);
+        shown.extend(rotated.stranded.iter().map(|it| (called(it), it.reason)));
+        Ok::<_, Error>(())
+    });
+    assert_eq!(rotated.unwrap().workspaces, 2);
+    let flaws = [
+        ("garbage", Flaw::Title),
+        ("twin", Flaw::Title),
+        ("keyless", Flaw::Keys),
+        ("worn", Flaw::Epochs),
+        ("hollow", Flaw::Snapshot),
+    ];
+    assert_eq!(shown, flaws.map(|(name, flaw)| (name.to_owned(), flaw)).into());
+    assert_eq!(world.newest(&thesis()), world.files("a"));
 }

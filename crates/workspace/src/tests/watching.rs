@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
 
 use super::*;
-use crate::{Happening, Stopper};
+use crate::{Happening, Stopper, Unwatched};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -69,4 +69,33 @@ fn a_watch_takes_on_what_the_device_comes_to_hold_and_lets_go_of_what_it_loses()
     world.take("b").unwrap();
     assert!(matches!(watching.thread.join().unwrap(), Err(Error::Displaced { child: None, .. })));
     assert!(matches!(world.device("a").watch(&[], &Stopper::default(), |_| Ok(())), Err(Error::NothingHeld)));
+}
+
+#[test]
+fn a_watch_without_names_says_which_folders_it_leaves_out() {
+    let world = World::new();
+    let mut a = world.device("a");
+    let [archived, held, released] = ["archived", "held", "released"].map(|name| {
+        world.write(&format!("{name}/file"), "text");
+        a.create(&name.parse().unwrap(), &world.path(name)).unwrap().name
+    });
+    a.archive(&archived, true).unwrap();
+    a.release(&released, Saving::default()).unwrap();
+    world.take("b").unwrap();
+    let expected = [
+        (released, world.path("released"), Unwatched::Released),
+        (thesis(), world.path("a"), Unwatched::Taken("b".to_owned())),
+    ];
+    for holds_one in [true, false] {
+        let (stopper, mut skipped) = (Stopper::default(), Vec::new());
+        stopper.stop();
+        let outcome = a.watch(&[], &stopper, |happening| {
+            if let Happening::Skipped(name, folder, why) = happening {
+                skipped.push((name, folder, why));
+            }
+            Ok::<_, Error>(())
+        });
+        assert_eq!((outcome.is_ok(), &skipped[..]), (holds_one, &expected[..]));
+        a.archive(&held, true).unwrap();
+    }
 }
