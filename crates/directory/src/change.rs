@@ -48,10 +48,12 @@ pub enum Change {
     SetVault { old: Option<Rid>, new: Option<Rid> },
     /// Makes the identity read-only, to replace it.
     Freeze {},
-    /// Undoes that.
-    Thaw {},
+    /// Undoes that. The `successor` that was drafted meanwhile must be named, and is gone at once.
+    Thaw { successor: Option<IdentityId> },
     /// Has a frozen identity deleted after `grace`; zero is the usual one. Each device may read its grant.
+    /// Its `successor` must be named, and is a draft no longer.
     Retire {
+        successor: Option<IdentityId>,
         #[serde(with = "decimal")]
         grace: u64,
         grants: BTreeMap<DeviceId, Sealed>,
@@ -110,7 +112,7 @@ impl Change {
         matches!(
             self,
             Self::Freeze {}
-                | Self::Thaw {}
+                | Self::Thaw { .. }
                 | Self::Retire { .. }
                 | Self::Seen {}
                 | Self::CloseSession {}

@@ -144,10 +144,13 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
             keys.extend(predecessor.map(|it| Identity::key(it.identity, "")));
             keys.insert(Account::key(id, account));
         }
+        Change::Thaw { successor } | Change::Retire { successor, .. } => {
+            keys.extend(successor.map(|it| Identity::key(it, "")));
+        }
         Change::Purge { account, .. } => keys.extend([Account::key(id, account)]),
         Change::Heartbeat { .. } | Change::Release { .. } | Change::Archive { .. } => {}
         Change::SetVault { .. } | Change::RaiseCeiling { .. } | Change::CloseSession {} => {}
-        Change::Freeze {} | Change::Thaw {} | Change::Retire { .. } => {}
+        Change::Freeze {} => {}
     }
     keys
 }
@@ -264,8 +267,10 @@ fn verb(txn: &mut Txn<'_>, identity: &mut Identity, change: &Change) -> Result<V
         Change::CompleteJoin { code, decision, outcome } => pairing::complete(txn, code, *decision, *outcome),
         Change::SetVault { old, new } => identity::set_vault(txn, identity, *old, *new),
         Change::Freeze {} => identity::freeze(txn, identity),
-        Change::Thaw {} => identity::thaw(txn, identity),
-        Change::Retire { grace, grants } => identity::retire(txn, identity, *grace, grants),
+        Change::Thaw { successor } => identity::thaw(txn, identity, *successor),
+        Change::Retire { successor, grace, grants } => {
+            identity::retire(txn, identity, *successor, *grace, grants)
+        }
         Change::RaiseCeiling { bytes } => identity::raise_ceiling(txn, identity, *bytes),
         Change::Purge { account, rows } => identity::purge(txn, identity, account, rows),
         // The first has been done by now, and the second is done when the turn ends.

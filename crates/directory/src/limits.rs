@@ -34,7 +34,7 @@ pub const RETAINED_SESSIONS: u32 = 4096;
 /// An identity's devices, revoked ones included.
 pub const DEVICES: u32 = 1024;
 /// The identities that one account may have at a time.
-pub const IDENTITIES_PER_ACCOUNT: u32 = 64;
+pub const IDENTITIES_PER_ACCOUNT: u32 = 16;
 /// The items of one renewal, the rows of one purge, and one page of the outbox.
 pub const BATCH: usize = 64;
 

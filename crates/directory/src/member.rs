@@ -4,6 +4,7 @@
 //! [`Store`]. Elections and replication are the `raft` crate's; who has a seat, and what an entry means, is here.
 
 mod apply;
+mod clock;
 mod disk;
 mod joining;
 mod log;
@@ -224,7 +225,6 @@ impl<S: Store> Member<S> {
             let last = self.node.raft.raft_log.last_index();
             let lags = |id| self.node.raft.prs().get(id).is_some_and(|progress| progress.matched < last);
             idle >= 2 * IDLE_TICKS
-                && self.serving.leaving.is_empty()
                 && !self.disk.seating.seats.iter().any(|it| lags(it.id) && is_online(&it.host))
         } else {
             self.leader().is_some() || !self.roster.iter().flat_map(BTreeMap::keys).any(is_online)

@@ -102,7 +102,7 @@ impl Proof {
         let key = self.certificate.key;
         let holds = self.certificate.is_from(&self.root, Purpose::Device)
             && key.verifies(Self::text(self.time, target).as_bytes(), &self.signature);
-        holds.then(|| Sender { identity: self.root.identity(), device: key.device(), time: self.time })
+        holds.then(|| Sender { identity: self.root.identity(), device: key.device(), time: Some(self.time) })
     }
 
     fn text(time: u64, Target { method, uri, body }: Target<'_>) -> String {
@@ -115,7 +115,7 @@ impl Proof {
 pub struct Sender {
     identity: IdentityId,
     device: DeviceId,
-    time: u64,
+    time: Option<u64>,
 }
 
 impl Sender {
@@ -129,13 +129,13 @@ impl Sender {
         self.device
     }
 
-    /// When it signed.
-    pub fn time(&self) -> u64 {
+    /// When it signed, unless that was to open a socket.
+    pub fn time(&self) -> Option<u64> {
         self.time
     }
 
-    /// The same sender on a socket that it has kept open until `time`.
-    pub(crate) fn still_there(self, time: u64) -> Self {
-        Self { time, ..self }
+    /// The same sender on a socket that it has kept open.
+    pub(crate) fn still_there(self) -> Self {
+        Self { time: None, ..self }
     }
 }

@@ -70,6 +70,8 @@ pub struct Identity {
     pub store: IdentityId,
     pub vault: Option<Rid>,
     pub rotation: Option<Rotation>,
+    /// Whether it is to replace an identity that has not been retired yet.
+    pub draft: bool,
     /// Rises with each change that a listing shows.
     pub version: u64,
     /// What its rows cost, and the most that they may.

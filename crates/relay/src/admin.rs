@@ -12,8 +12,7 @@ use crate::Relay;
 pub struct Overview {
     /// Its id.
     pub id: IdentityId,
-    /// The id of its account.
-    pub account_id: String,
+
     /// The name of its account, unless that has been removed.
     pub account: Option<String>,
     /// Whether it is being replaced.
@@ -70,15 +69,16 @@ impl Relay {
         self.group().standing().borrow().clone()
     }
 
-    /// Every identity that has not been purged.
-    pub async fn overview(&self) -> Result<Vec<Overview>, Refusal> {
+    /// The identities that have not been purged: all, or those of the account with this id.
+    pub async fn overview(&self, account: Option<&str>) -> Result<Vec<Overview>, Refusal> {
         let (mut all, mut after) = (Vec::new(), None);
         while let View::Identities { identities, .. } =
             self.group().survey(Survey::Identities { after }).await?
             && let Some(last) = identities.last()
         {
             after = Some(last.root.identity());
-            for identity in identities.iter().filter(|identity| !identity.purged) {
+            let is_wanted = |it: &&Identity| !it.purged && account.is_none_or(|id| id == it.account);
+            for identity in identities.iter().filter(is_wanted) {
                 all.push(self.describe(identity).await?);
             }
         }
@@ -89,8 +89,8 @@ impl Relay {
         let &Identity { bytes, ceiling, .. } = identity;
         let (id, account) = (identity.root.identity(), self.host().account_name(&identity.account));
         let (state, devices, cells) = (identity.state(), Vec::new(), Vec::new());
-        let account_id = identity.account.clone();
-        let mut overview = Overview { id, account_id, account, state, bytes, ceiling, now: 0, devices, cells };
+
+        let mut overview = Overview { id, account, state, bytes, ceiling, now: 0, devices, cells };
         let mut next = Some(String::new());
         while let Some(after) = next.take()
             && let View::Listing(page) = self.group().survey(Survey::Listing { identity: id, after }).await?
@@ -121,9 +121,11 @@ impl Relay {
         self.group().recover().await
     }
 
-    /// Has a node give up its vote before it leaves or is removed. An empty directory has nothing to lose.
+    /// Has a node give up its vote before it leaves or is removed. An empty directory has nothing to lose,
+    /// but a member without a seat has no copy, and cannot tell.
     pub async fn vacate(&self, node: &NodeId) -> Result<(), Refusal> {
-        if self.status().is_empty { Ok(()) } else { self.group().vacate(node).await }
+        let Status { is_empty, seats, .. } = self.status();
+        if is_empty && !seats.is_empty() { Ok(()) } else { self.group().vacate(node).await }
     }
 }
 

@@ -119,7 +119,7 @@ fn rule_34_frames_get_two_holders_and_no_door_or_policy_or_slip_on_a_disk_takes_
 }
 
 #[test]
-fn rule_20_devices_pair_and_watch_across_nodes_one_of_them_behind_nat() {
+fn rule_20_and_78_devices_pair_and_watch_across_nodes_one_of_them_behind_nat() {
     let hub = Node::new("hub").without_volume().started();
     let ann = Account::add(&hub, "ann");
     let (local, app) = (Account::add(&hub, "lou --local"), ann.cli(&hub, "app-password add laptop").ok());
@@ -184,6 +184,33 @@ fn rule_20_devices_pair_and_watch_across_nodes_one_of_them_behind_nat() {
     assert_eq!(third.get(&c, HEAD, "").ok().body, b"head");
     c.cli(&["user", "remove", "ann"]).ok();
     assert!(refusal(third.get(&c, HEAD, "")).message.contains("has been removed"));
+}
+
+#[test]
+fn rule_51_and_78_a_member_that_starts_delivers_what_is_in_the_outbox() {
+    let [mut a, mut b] = cluster();
+    let first = DeviceSigner::first(&a, "admin", PASSWORD);
+    let second = first.applicant(&b);
+    first.bind(&a, &second);
+    b.kill();
+    first.approve(&a, &second);
+    a.kill();
+    b.start();
+    second.apply(&b);
+    a.start();
+    // A poll that does not wait wakes nobody.
+    until("the grant arrives", || second.poll(&b, 0).send().json::<LinkView>().decision.is_some());
+}
+
+#[test]
+fn a_node_without_a_copy_does_not_remove_the_one_that_has_it_unless_forced() {
+    let [mut a, mut b] = cluster();
+    DeviceSigner::first(&a, "admin", PASSWORD);
+    a.kill();
+    b.kill();
+    std::fs::remove_dir_all(b.data.join("directory")).unwrap();
+    b.start();
+    b.cli(&["node", "remove", "a"]).fails(6, "majority");
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn described(txn: &Txn<'_>, identity: &mut Identity, id: DeviceId) -> Result<Dev
         caps: Vec::new(),
         added_by: txn.actor,
         revoked: false,
-        created: txn.now,
+        created: txn.date,
         last_seen: 0,
     })
 }

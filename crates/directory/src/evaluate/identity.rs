@@ -7,7 +7,9 @@ use super::{Stop, devices, require};
 use crate::canonical::pack;
 use crate::limits::{BATCH, CEILING_BYTES, GRACE, GRANT_BYTES, IDENTITIES_PER_ACCOUNT, MAX_CEILING_BYTES};
 use crate::records::{Account, Authority, FAMILIES, Row};
-use crate::{Code, DeviceId, Genesis, Identity, Predecessor, Purpose, Rid, Role, Rotation, Sealed};
+use crate::{
+    Code, DeviceId, Genesis, Identity, IdentityId, Predecessor, Purpose, Rid, Role, Rotation, Sealed,
+};
 
 /// The identity that `genesis` describes. Founding it again changes nothing.
 pub(super) fn found(
@@ -34,6 +36,7 @@ pub(super) fn found(
         store: txn.identity,
         vault: None,
         rotation: None,
+        draft: predecessor.is_some(),
         version: 0,
         bytes: 0,
         ceiling: CEILING_BYTES,
@@ -50,14 +53,15 @@ pub(super) fn found(
     Ok(identity)
 }
 
-/// A successor gets the frames and the room of the identity that it replaces.
+/// A successor gets the frames and the room of the identity that it replaces. So there is one at a time, and
+/// none outlives a thaw: it would be a stolen device's way around its revocation.
 fn succeed(txn: &mut Txn<'_>, identity: &mut Identity, predecessor: Predecessor) -> Result<(), Stop> {
     let key = Identity::key(predecessor.identity, "");
     let mut old: Identity = txn.get_at(&key)?.ok_or(Code::Unauthorized)?;
     require(old.account == identity.account, Code::Unauthorized)?;
     let rotation = old.rotation.as_mut().ok_or(Code::RotationStep)?;
     require(rotation.by == predecessor.device && rotation.retire_at.is_none(), Code::Rotated)?;
-    rotation.successor = Some(txn.identity);
+    require(rotation.successor.replace(txn.identity).is_none(), Code::Conflict)?;
     old.version += 1;
     (identity.store, identity.ceiling) = (old.store, old.ceiling);
     Ok(txn.put_free_at(key, pack(&old))?)
@@ -78,21 +82,42 @@ pub(super) fn freeze(txn: &mut Txn<'_>, identity: &mut Identity) -> Result<(), S
     if let Some(rotation) = &identity.rotation {
         return require(rotation.by == txn.actor, Code::Rotated);
     }
+    require(!identity.draft, Code::RotationStep)?;
     let rotation =
         Rotation { by: txn.actor, at: txn.now, retire_at: None, successor: None, grants: [].into() };
     (identity.rotation, txn.is_visible) = (Some(rotation), true);
     Ok(())
 }
 
-pub(super) fn thaw(txn: &mut Txn<'_>, identity: &mut Identity) -> Result<(), Stop> {
-    require(identity.rotation.as_ref().is_none_or(|it| it.retire_at.is_none()), Code::Rotated)?;
-    txn.is_visible = identity.rotation.take().is_some();
-    Ok(())
+pub(super) fn thaw(
+    txn: &mut Txn<'_>,
+    identity: &mut Identity,
+    successor: Option<IdentityId>,
+) -> Result<(), Stop> {
+    let Some(rotation) = identity.rotation.take() else { return Ok(()) };
+    require(rotation.retire_at.is_none(), Code::Rotated)?;
+    require(rotation.successor == successor, Code::Conflict)?;
+    txn.is_visible = true;
+    let (by, now) = (txn.actor, txn.now);
+    let ended = Rotation { by, at: now, retire_at: Some(now), successor: None, grants: [].into() };
+    settle_draft(txn, successor, Some(ended))
+}
+
+fn settle_draft(
+    txn: &mut Txn<'_>,
+    draft: Option<IdentityId>,
+    rotation: Option<Rotation>,
+) -> Result<(), Stop> {
+    let Some(key) = draft.map(|id| Identity::key(id, "")) else { return Ok(()) };
+    let draft: Identity = txn.get_at(&key)?.ok_or(Code::Conflict)?;
+    Ok(txn
+        .put_free_at(key, pack(&Identity { rotation, draft: false, version: draft.version + 1, ..draft }))?)
 }
 
 pub(super) fn retire(
     txn: &mut Txn<'_>,
     identity: &mut Identity,
+    successor: Option<IdentityId>,
     grace: u64,
     grants: &BTreeMap<DeviceId, Sealed>,
 ) -> Result<(), Stop> {
@@ -102,9 +127,11 @@ pub(super) fn retire(
     let grace = if grace == 0 { usual } else { grace };
     require((least..=most).contains(&grace), Code::BadGrace)?;
     require(grants.len() <= BATCH && grants.values().all(|it| it.0.len() <= GRANT_BYTES), Code::BadRequest)?;
+    require(rotation.successor == successor, Code::Conflict)?;
     if rotation.retire_at.is_none() {
         (rotation.retire_at, rotation.grants) = (Some(txn.now.saturating_add(grace)), grants.clone());
         txn.is_visible = true;
+        settle_draft(txn, successor, None)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::{Fault, RowSet};
 use crate::canonical::pack;
 use crate::records::Row;
 use crate::store::decode;
-use crate::{DeviceId, IdentityId, Signed};
+use crate::{DeviceId, IdentityId, Role, Signed};
 
 /// What a row costs beyond its family, name and value.
 const ROW_OVERHEAD: usize = 12;
@@ -24,6 +24,8 @@ pub(super) struct Txn<'a> {
     pub(super) identity: IdentityId,
     pub(super) actor: DeviceId,
     pub(super) now: u64,
+    /// For a date that is only shown. The committed time stands still until a device vouches for a later one.
+    pub(super) date: u64,
     /// By how much the writes raise the identity's cost.
     pub(super) growth: i64,
     /// Whether a listing would differ, other than in a time.
@@ -33,7 +35,9 @@ pub(super) struct Txn<'a> {
 impl<'a> Txn<'a> {
     pub(super) fn new(signed: &Signed, rows: &'a RowSet, now: u64) -> Self {
         let (identity, actor) = (signed.command.identity, signed.actor);
-        Self { rows, writes: RowSet::new(), identity, actor, now, growth: 0, is_visible: false }
+        let date =
+            if signed.command.change.role() == Role::Anchor { now.max(signed.command.now) } else { now };
+        Self { rows, writes: RowSet::new(), identity, actor, now, date, growth: 0, is_visible: false }
     }
 
     pub(super) fn get<T: Row>(&self, name: impl Display) -> Result<Option<T>, Fault> {

@@ -31,8 +31,10 @@ impl<H: Host> Gateway<H> {
         if !signed.is_authentic || matches!(change.role(), Role::Effects | Role::Anchor) {
             return Err(Code::Unauthorized.into());
         }
-        let makes_work =
-            matches!(change, Change::Approve { .. } | Change::Deny { .. } | Change::Retire { .. });
+        let makes_work = matches!(
+            change,
+            Change::Approve { .. } | Change::Deny { .. } | Change::Retire { .. } | Change::Thaw { .. }
+        );
         self.require_account(*identity).await?;
         let answer = self.host.submit(signed).await;
         // Without a verdict, the change may have been made all the same.
@@ -64,6 +66,8 @@ impl<H: Host> Gateway<H> {
             return Err(Refusal::new(Code::Unauthorized, message));
         };
         let genesis: Genesis = parse(&body)?;
+        // A purge that is overdue may be what keeps the account at its limit.
+        self.host.wake_duties();
         self.sign_and_submit(genesis.root.identity(), Change::Found { genesis, account, predecessor }).await
     }
 

@@ -1,6 +1,7 @@
 //! What a member does unasked. Any member may, at any time and from the start: every step can be repeated.
 
 use super::{Gateway, Host, wrong_view};
+use crate::limits::RENEWAL;
 use crate::{Change, Code, Identity, LinkCall, Outcome, Refusal, Survey, Undelivered, View};
 
 impl<H: Host> Gateway<H> {
@@ -40,7 +41,7 @@ impl<H: Host> Gateway<H> {
         let outcome = match self.host.call_link(&code, LinkCall::Deliver(identity, decision)).await {
             Ok(_) => Outcome::Delivered,
             // A device whose mailbox has forgotten it asks again, and its long poll brings us back here.
-            Err(_) if now < join.request.expires => return Ok(Some(join.request.expires - now)),
+            Err(_) if now < join.request.expires => return Ok(self.wait(now, join.request.expires)),
             Err(_) => Outcome::Gone,
         };
         // The only verdict against it is that another member has been quicker.
@@ -60,9 +61,18 @@ impl<H: Host> Gateway<H> {
             for identity in identities.iter().filter(|identity| !identity.purged) {
                 match identity.rotation.as_ref().and_then(|rotation| rotation.retire_at) {
                     Some(end) if end <= now => self.purge(identity).await?,
-                    end => due = sooner(due, end.map(|end| end - now)),
+                    end => due = sooner(due, end.and_then(|end| self.wait(now, end))),
                 }
             }
+        }
+    }
+
+    /// How long until the committed time, which is `now`, can have reached `end`. Never, if it is long overdue:
+    /// then nobody seconds this host's clock, and trying again would be a loop without an end.
+    fn wait(&self, now: u64, end: u64) -> Option<u64> {
+        match self.host.now().max(now) {
+            clock if clock < end => Some(end - clock),
+            clock => (clock - end < 2 * RENEWAL).then_some(RENEWAL),
         }
     }
 

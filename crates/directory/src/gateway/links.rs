@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
 
 use super::{Body, Gateway, Host, Origin, lock, parse};
+use crate::limits::SKEW;
 use crate::{Change, Code, LinkCall, LinkView, Refusal, Sender};
 
 const APPLICANT_BYTES: usize = 1 << 10;
@@ -64,9 +65,12 @@ impl<H: Host> Gateway<H> {
     /// Reserves a request for the sender's identity, and only then logs it. If that fails it stays reserved,
     /// as the log may have it even so.
     pub(super) async fn join(&self, sender: Sender, code: &str) -> Result<LinkView, Refusal> {
-        self.writer(sender).await?;
+        let ahead = self.writer(sender).await?.now.saturating_sub(self.host.now());
         let view = self.host.call_link(code, LinkCall::Bind(sender.identity())).await?;
-        let admit = Change::AdmitJoin { request: view.request.clone() };
+        let mut request = view.request.clone();
+        // A mailbox goes by its host's clock, and the log by the committed time.
+        request.expires = request.expires.saturating_add(if ahead > SKEW { ahead } else { 0 });
+        let admit = Change::AdmitJoin { request };
         self.sign_and_submit(sender.identity(), admit).await?.require_ok().map(|_| view)
     }
 }

@@ -147,7 +147,7 @@ impl Host for MemoryHost {
     }
 
     async fn query(&self, sender: Sender, query: Query) -> Result<View, Refusal> {
-        self.read(|rows, now| match sender.time().abs_diff(now) {
+        self.read(|rows, now| match sender.time().unwrap_or(now).abs_diff(now) {
             0..=SKEW => view::query(rows, &sender, &query, now),
             _ => Err(Code::Skew.into()),
         })

@@ -44,7 +44,7 @@ impl<H: Host> Gateway<H> {
 
     /// Checks the device's authority anew, behind the barrier, and reads the version.
     pub async fn refresh(&self, watch: &mut Watch) -> Result<(), Refusal> {
-        let caller = self.caller(watch.sender.still_there(self.host.now())).await?;
+        let caller = self.caller(watch.sender.still_there()).await?;
         watch.note(&caller, self.host.now());
         Ok(())
     }

@@ -84,6 +84,7 @@ impl<S: Store> Member<S> {
         let next: Seating = unpack(payload(entry)).map_err(|cause| unusable(entry, cause))?;
         let change = self.disk.seating.change_to(&next);
         self.node.apply_conf_change(&change).map_err(|cause| unusable(entry, cause))?;
+        self.forget_predecessors(&next);
         self.reseat(next);
         if self.leads() && !self.node.raft.promotable() {
             let term = self.node.raft.term;

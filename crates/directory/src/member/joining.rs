@@ -12,6 +12,7 @@ use super::seating::{Seat, Seating};
 use super::{ELECTION_TICKS, Envelope, Halt, Liveness, Member, start_raft};
 use crate::{Code, Key, Refusal, Store};
 
+const FIRST_EPOCH: u64 = 1;
 /// The longest pause between knocks.
 const KNOCK_TICKS: u64 = 4 * ELECTION_TICKS;
 
@@ -39,8 +40,8 @@ pub(super) struct Peer {
     card: Option<Card>,
     /// The tick at which it was.
     pub(super) heard: u64,
-    /// How far its clock was from this one.
-    pub(super) skew: u64,
+    /// What its clock said then.
+    pub(super) clock: u64,
 }
 
 impl<S: Store> Member<S> {
@@ -69,6 +70,13 @@ impl<S: Store> Member<S> {
             .then_some(self.disk.own.id)
             .or(latest)
             .is_some_and(|id| id != seat.id)
+    }
+
+    /// Followers seldom hear from each other. A seat that is new is later news of its machine than they have.
+    pub(super) fn forget_predecessors(&mut self, next: &Seating) {
+        for seat in next.seats.iter().filter(|seat| self.disk.seating.seat(seat.id).is_none()) {
+            self.peers.retain(|host, peer| *host != seat.host || peer.id == seat.id);
+        }
     }
 
     /// A member that has knocked and has no seat.
@@ -120,7 +128,7 @@ impl<S: Store> Member<S> {
             Body::Knock(card) | Body::Greeting(card) => Some(card.clone()),
             _ => self.peers.remove(host).filter(|known| known.id == from).and_then(|known| known.card),
         };
-        let peer = Peer { id: from, rank, card, heard: self.ticks, skew: clock.abs_diff(self.clock) };
+        let peer = Peer { id: from, rank, card, heard: self.ticks, clock };
         self.peers.insert(host.to_owned(), peer);
 
         let is_for_me = to == Some(self.disk.own.id);
@@ -165,7 +173,7 @@ impl<S: Store> Member<S> {
             && self.founder() == self.settings.host
             && roster.keys().all(is_blank)
         {
-            return self.go_alone(1);
+            return self.go_alone(FIRST_EPOCH);
         } else if self.is_orphaned() && self.is_empty() {
             return Err(Halt::StartOver("it holds nothing, and its voters have left"));
         }
@@ -223,7 +231,7 @@ impl<S: Store> Member<S> {
                 .chain([own.0])
                 .flatten()
                 .map(|rank| rank.group.epoch);
-            Ok(self.go_alone(epochs.max().unwrap_or(0).saturating_add(1))?)
+            Ok(self.go_alone(epochs.max().unwrap_or(FIRST_EPOCH).saturating_add(1))?)
         })
     }
 

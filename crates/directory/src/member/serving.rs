@@ -8,13 +8,15 @@ use std::sync::Arc;
 use raft::eraftpb::{Entry, Message, MessageType};
 
 use super::apply::Logged;
+use super::clock::signed_at;
 use super::message::Body;
 use super::{ELECTION_TICKS, Member, Reply, Request};
 use crate::evaluate::sift;
-use crate::limits::SKEW;
+use crate::limits::RENEWAL;
+
 use crate::records::{Authority, RelayKey, Row};
 use crate::store::decode;
-use crate::{Code, DeviceId, Fault, IdentityId, Refusal, Role, Signed, Store, pack, view};
+use crate::{Code, DeviceId, Fault, IdentityId, Refusal, Signed, Store, pack, view};
 
 const MAX_IN_HAND: usize = 4096;
 /// How long a machine that has said that it is leaving gets no vote.
@@ -43,6 +45,8 @@ pub(super) struct Serving {
     barriers: BTreeMap<u64, Barrier>,
     barriers_raised: u64,
     vacating: Vec<(Origin, String)>,
+    /// The host's clock when requests last came, and the time that this member made of it.
+    pub(super) looked: Option<(u64, u64)>,
     /// The machines that have said that they are leaving, and until which tick that is believed.
     pub(super) leaving: BTreeMap<String, u64>,
 }
@@ -107,15 +111,16 @@ impl<S: Store> Member<S> {
     fn begin(&mut self) -> Result<(), Fault> {
         let (last, mut entries) = (self.node.raft.raft_log.last_index(), Vec::new());
         let mut barrier = Barrier { is_confirmed: false, index: 0, reads: Vec::new(), doubted: Vec::new() };
+        let now = self.look_at_clock();
         for (origin, request) in std::mem::take(&mut self.serving.fresh) {
             if self.lacks_authority(&request)?.is_some() {
                 barrier.doubted.push((origin, request));
-            } else if let Some(refusal) = self.skew_of(&request) {
+            } else if let Some(refusal) = self.skew_of(&request, now) {
                 self.reply(origin, Err(refusal));
-            } else if let Request::Command(signed) = request {
-                let ingress = self.ingress(!is_from_relay(&signed));
+            } else if let Request::Command(signed) = &request {
+                let ingress = self.ingress(now, signed_at(&request).is_some());
                 entries.push(Logged::Command(ingress, signed.bytes.clone().into()));
-                self.serving.proposed.insert(last + entries.len() as u64, (origin, ingress, signed));
+                self.serving.proposed.insert(last + entries.len() as u64, (origin, ingress, signed.clone()));
             } else if let Request::Vacate(host) = request {
                 self.serving.leaving.insert(host.clone(), self.ticks + LEAVING_TICKS);
                 self.serving.vacating.push((origin, host));
@@ -124,10 +129,11 @@ impl<S: Store> Member<S> {
             }
         }
         // A device that has read that a lease ran out must never be told otherwise by a slower clock.
-        let ingress = self.ingress(false);
-        if barrier.reads.iter().any(|(_, it)| matches!(it, Request::Query(..)))
-            && ingress > self.disk.progress.time
-        {
+        // A member's own read makes do with a time that is a little old, and so seldom costs a write.
+        let reads = || barrier.reads.iter().map(|(_, request)| request);
+        let ingress = self.ingress(now, reads().any(|it| signed_at(it).is_some()));
+        let slack = reads().map(|it| if matches!(it, Request::Query(..)) { 0 } else { RENEWAL }).min();
+        if slack.is_some_and(|slack| ingress > self.disk.progress.time.saturating_add(slack)) {
             entries.push(Logged::Time(ingress));
             barrier.index = last + entries.len() as u64;
         }
@@ -185,6 +191,10 @@ impl<S: Store> Member<S> {
     }
 
     fn finish_vacating(&mut self) {
+        if !self.serving.leaving.is_empty() {
+            // A machine that stays after all must get its vote back.
+            self.wake();
+        }
         let (seating, serving) = (&self.disk.seating, &mut self.serving);
         let votes =
             |host: &str| seating.voters().any(|id| seating.seat(id).is_some_and(|seat| seat.host == host));
@@ -211,28 +221,4 @@ impl<S: Store> Member<S> {
             None => self.disk.get(&RelayKey::shared_key(device))?.is_none().then_some(Code::Unauthorized),
         })
     }
-
-    /// Refuses a device whose clock is far from the directory's.
-    fn skew_of(&self, request: &Request) -> Option<Refusal> {
-        let signed_at = match request {
-            Request::Command(signed) if !is_from_relay(signed) => signed.command.now,
-            Request::Query(sender, _) => sender.time(),
-            _ => return None,
-        };
-        let (committed, is_ahead) = (self.disk.progress.time, self.disk.progress.time > self.clock);
-        let refusal = || Refusal { now: Some(if is_ahead { committed } else { 0 }), ..Code::Skew.into() };
-        (signed_at.abs_diff(committed.max(self.clock)) > SKEW).then(refusal)
-    }
-
-    /// The time to commit. It can never be taken back, so this member's clock counts only where another
-    /// agrees with it, a device's or a member's, or where there is no other.
-    fn ingress(&self, is_vouched_for: bool) -> u64 {
-        let is_seconded = self.peers.is_empty() || self.peers.values().any(|peer| peer.skew <= SKEW);
-        let is_near = self.clock.abs_diff(self.disk.progress.time) <= SKEW;
-        if is_vouched_for || is_seconded || is_near { self.clock } else { 0 }
-    }
-}
-
-fn is_from_relay(signed: &Signed) -> bool {
-    matches!(signed.command.change.role(), Role::Effects | Role::Anchor)
 }

@@ -152,6 +152,7 @@ impl<S: Store> Member<S> {
             self.disk.put(key, Some(value.into_vec()));
         }
         self.disk.progress.time = state.time;
+        self.forget_predecessors(&state.seating);
         self.disk.set_seating(state.seating);
         self.disk.restart_log(state.at);
         self.node.mut_store().restart_at(state.at);

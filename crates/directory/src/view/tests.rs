@@ -88,7 +88,7 @@ fn rule_18_every_read_checks_its_reader_against_the_rows_that_it_answers_from() 
     assert!(all.iter().all(|what| home.read(BOB, what, 0).is_ok()));
     home.run(ALICE, Change::Revoke { device: key(BOB).key().device() });
     home.run(ALICE, Change::Freeze {});
-    home.run(ALICE, Change::Retire { grace: 0, grants: BTreeMap::new() });
+    home.run(ALICE, Change::Retire { successor: None, grace: 0, grants: BTreeMap::new() });
     for what in &all {
         assert!(home.read(ALICE, what, 0).is_ok());
         assert_eq!(home.read(ALICE, what, crate::limits::GRACE[1]), Err(Code::Gone));

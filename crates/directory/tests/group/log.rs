@@ -1,13 +1,19 @@
 //! What is applied, when it is durable, and when it may be told.
 
 use covey_directory::member::{Envelope, Reply, Request};
-use covey_directory::{Change, Code, Fault, Holder, Query, Store, StoreError, Survey, unpack};
+use covey_directory::{Change, Code, Fault, Holder, Query, Store, StoreError, Survey, View, unpack};
 use rand::RngExt;
 
 use crate::contest::{CELL, Contender, identity};
 use crate::world::{CLUSTER, SECOND, World, command};
 
 const ABC: &[&str] = &["a", "b", "c"];
+
+const YEAR: i64 = 365 * 86_400_000;
+
+fn survey() -> Request {
+    Request::Survey(Survey::Identity(identity()))
+}
 
 fn three(seed: u64) -> (World, [Contender; 3], String) {
     let mut devices = [0, 1, 2].map(Contender::new);
@@ -112,14 +118,50 @@ fn rule_16_the_saved_answer_of_a_retry_does_not_turn_time_back() {
 #[test]
 fn one_wild_clock_does_not_move_the_committed_time() {
     let (mut world, [ann, ..], leader) = three(5);
-    world.machine(&leader).offset = 365 * 86_400_000;
-    world.pass(SECOND);
+    // At rest, so that all it knows of the others' clocks is from before the jump.
+    world.pass(20 * SECOND);
+    world.machine(&leader).offset = YEAR;
+    let Ok(Reply::View(View::Identities { now, .. })) = world.call(&leader, survey()) else { panic!() };
+    assert!(now <= world.now());
     assert_eq!(world.cell(&leader, &ann), Err(Code::Skew));
     let raise = Change::RaiseCeiling { bytes: 9 << 20 };
     let anchor = world.machines[&leader].member.as_ref().unwrap().anchor();
     let raise = covey_directory::Command::new(CLUSTER, identity(), 0, raise).sign(&anchor);
     let Ok(Reply::Answer(answer)) = world.call(&leader, command(raise)) else { panic!() };
     assert!(answer.code == Code::Ok && answer.now <= world.now());
+}
+
+#[test]
+fn a_lone_member_does_not_second_its_own_clock() {
+    let mut world = World::with_cell(12, &ABC[..1], &mut [Contender::new(0)]);
+    world.machine("a").offset = YEAR;
+    let Ok(Reply::View(View::Identities { now, .. })) = world.call("a", survey()) else { panic!() };
+    assert!(now <= world.now());
+}
+
+#[test]
+fn rule_50_a_members_own_reads_see_time_pass() {
+    let (mut world, _, leader) = three(13);
+    world.pass(100 * SECOND);
+    let asked = world.now();
+    let Ok(Reply::View(View::Identities { now, .. })) = world.call(&leader, survey()) else { panic!() };
+    assert!(now >= asked);
+}
+
+#[test]
+fn time_runs_on_from_a_wrong_time_that_was_committed() {
+    let (mut world, _, leader) = three(14);
+    let time = |world: &mut World, offset| {
+        ABC.iter().for_each(|host| world.machine(host).offset = offset);
+        world.call(&leader, survey()).unwrap();
+        let Ok(Reply::View(View::Identities { now, .. })) = world.call(&leader, survey()) else { panic!() };
+        now
+    };
+    let wrong = time(&mut world, YEAR);
+    assert!(wrong > world.now() + YEAR as u64 / 2);
+    time(&mut world, 0);
+    world.pass(100 * SECOND);
+    assert!((100_000..110_000).contains(&(time(&mut world, 0) - wrong)));
 }
 
 #[test]
@@ -137,7 +179,7 @@ fn rule_18_and_19_a_leader_that_is_cut_off_answers_nothing_from_its_own_state() 
     let queries =
         [Query::Listing { after: String::new() }, Query::Cell(CELL.into()), Query::Caller, Query::Rotation];
     let mut requests: Vec<_> = queries.into_iter().map(|query| world.query(&ann, query)).collect();
-    requests.push(Request::Survey(Survey::Identity(identity())));
+    requests.push(survey());
     requests.push(command(ann.sign(
         CLUSTER,
         world.now(),

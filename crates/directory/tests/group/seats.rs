@@ -92,6 +92,15 @@ fn a_store_that_went_back_in_time_is_given_up() {
 }
 
 #[test]
+fn a_machine_that_says_it_will_leave_and_stays_gets_its_vote_back() {
+    let (mut world, _) = with_cell(&["a", "b", "c"]);
+    let stayer = followers(&world).remove(0);
+    assert_eq!(world.call("a", Request::Vacate(stayer.clone())), Ok(Reply::Done));
+    assert!(!world.voters(&world.leader().unwrap()).contains(&stayer));
+    world.settle();
+}
+
+#[test]
 fn an_idle_group_sends_and_writes_nothing_and_wakes_even_without_its_leader() {
     let (mut world, mut ann) = with_cell(&["a", "b", "c", "d"]);
     let activity = |world: &World| {

@@ -251,7 +251,7 @@ impl World {
         let limit = self.step + 120 * SECOND;
         while !holds(self) {
             let all = || self.hosts().into_iter().map(|host| (self.status(&host), host)).collect::<Vec<_>>();
-            assert!(self.step < limit, "waited in vain for {what}: {:#?}", all());
+            assert!(self.step < limit, "waited in vain for {what}: {:?}", all());
             self.advance();
         }
     }

@@ -64,11 +64,12 @@ impl Setting<'_> {
                 Change::SetVault { old: rid(words.next()?), new: rid(words.next()?) }
             }
             "freeze" => Change::Freeze {},
-            "thaw" => Change::Thaw {},
+            "thaw" => Change::Thaw { successor: words.option("successor").map(|it| names.identity(it)) },
             "retire" => {
                 let (grace, grant) = (words.number_or("grace", 0)?, self.grant(words));
+                let successor = words.option("successor").map(|it| names.identity(it));
                 let grants = words.rest().into_iter().map(|name| (names.device(name), grant.clone()));
-                Change::Retire { grace, grants: grants.collect() }
+                Change::Retire { successor, grace, grants: grants.collect() }
             }
             "approve" => {
                 let name = words.next()?;

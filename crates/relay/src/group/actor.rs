@@ -188,8 +188,10 @@ impl Actor {
         let (remedy, retry) = match fault {
             Fault::Store(StoreError::Failing(_)) => ("it will try again; check the disk", Some(RETRY_TICKS)),
             Fault::Entry { .. } => ("upgrade Covey on this node", None),
+            _ if self.company.others.is_empty() => ("it is the only copy, so restore it from a backup", None),
             _ => (
-                "stop the node, move that file away and start it, and it copies the directory from the others",
+                "if another node has a sound copy, stop this one, move that file away and start it; then see \
+                 `covey directory status`",
                 None,
             ),
         };

@@ -12,8 +12,7 @@ const MAX_WORKSPACES: usize = 1024;
 
 /// Those that `who` may see.
 pub(super) async fn list(relay: &Relay, who: &Principal) -> Result<Vec<DirectoryIdentity>, Refusal> {
-    let mut all = relay.overview().await?;
-    all.retain(|identity| who.admin || *identity.account_id == *who.id);
+    let mut all = relay.overview((!who.admin).then_some(&who.id)).await?;
     all.sort_by(|one, other| one.account.cmp(&other.account));
     Ok(all.into_iter().map(identity).collect())
 }

@@ -178,7 +178,13 @@ fn a_retired_identity_is_purged_after_its_grace_and_its_frames_stay_with_its_suc
     let successor = Device::new(8, 9);
     assert_eq!(home.change(&first, Change::Freeze {}), Code::Ok);
     assert_eq!(home.verdict(home.signed(&first, "POST /v2/identities", successor.genesis())), Code::Ok);
-    assert_eq!(home.change(&first, Change::Retire { grace: GRACE[0], grants: [].into() }), Code::Ok);
+    assert_eq!(
+        home.change(
+            &first,
+            Change::Retire { successor: Some(successor.identity()), grace: GRACE[0], grants: [].into() }
+        ),
+        Code::Ok
+    );
     home.host().skip(GRACE[0] - 1);
     assert_eq!(at_once(home.0.do_duties()), Ok(Some(1)));
     assert_eq!(home.refusal(&first, "GET /v1/dir/cells/thesis"), None);

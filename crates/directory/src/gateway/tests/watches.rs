@@ -63,7 +63,10 @@ fn a_watch_keeps_its_device_present_outlasts_a_freeze_and_ends_with_a_revocation
     let version = watch.notice().version;
     assert_eq!(home.change(&first, Change::Freeze {}), Code::Ok);
     assert_eq!((home.pong(&mut watch, 0), watch.notice().version), (Ok(()), version + 1));
-    assert_eq!([Change::Thaw {}, second.revocation()].map(|it| home.change(&first, it)), [Code::Ok; 2]);
+    assert_eq!(
+        [Change::Thaw { successor: None }, second.revocation()].map(|it| home.change(&first, it)),
+        [Code::Ok; 2]
+    );
     assert_eq!(at_once(home.0.refresh(&mut watch)).unwrap_err().err, Code::Revoked);
     assert_eq!((home.pong(&mut watch, 0), watch.notice().version), (Err(Code::Revoked), version + 1));
 }
