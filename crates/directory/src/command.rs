@@ -140,6 +140,14 @@ impl Signed {
         Ok(Self { bytes, command, actor: seal.actor.device(), digest, is_authentic })
     }
 
+    /// Reads an entry of the log. A leader logs only what it has parsed and found authentic, and checking the
+    /// same signature again would be half of a follower's work.
+    pub(crate) fn logged(bytes: Vec<u8>) -> Result<Self, Malformed> {
+        let (command, Seal { actor, digest, .. }) =
+            (serde_json::from_slice(&bytes)?, serde_json::from_slice(&bytes)?);
+        Ok(Self { bytes, command, actor: actor.device(), digest, is_authentic: true })
+    }
+
     /// What it says.
     pub fn command(&self) -> &Command {
         &self.command

@@ -158,6 +158,8 @@ pub struct Member<S> {
     busy_at: u64,
     /// The ticks for which no leader has been known.
     adrift: u64,
+    /// The follower whose answer last made a majority.
+    quickest: Option<u64>,
 }
 
 impl<S: Store> Member<S> {
@@ -178,6 +180,7 @@ impl<S: Store> Member<S> {
             ticks: 0,
             busy_at: 0,
             adrift: 0,
+            quickest: None,
         })
     }
 
@@ -318,8 +321,12 @@ impl<S: Store> Member<S> {
             }
             _ => self.wake(),
         }
+        let committed = self.node.raft.raft_log.committed;
         // What Raft refuses is mail from a member that has lost its seat.
         let _ = self.node.step(message);
+        if self.leads() && self.node.raft.raft_log.committed > committed {
+            self.quickest = Some(from);
+        }
         if let Some(progress) = self.node.raft.mut_prs().get_mut(from) {
             // A late rejection makes raft 0.7 go back behind what the follower is known to have.
             progress.next_idx = progress.next_idx.max(progress.matched + 1);
@@ -384,7 +391,9 @@ impl<S: Store> Member<S> {
     }
 
     fn post(&mut self, host: String, to: Option<u64>, body: Body) {
-        let envelope = Envelope { from: self.disk.own.id, to, rank: self.rank(), clock: self.clock, body };
+        let can_wait = self.leads() && matches!(body, Body::Raft(_)) && to != self.quickest;
+        let envelope =
+            Envelope { from: self.disk.own.id, to, rank: self.rank(), clock: self.clock, body, can_wait };
         self.outputs.push(Output::Mail(host, Box::new(envelope)));
     }
 }

@@ -51,7 +51,7 @@ impl<S: Store> Member<S> {
             match unpack(&entry.data).map_err(|cause| unusable(entry, cause))? {
                 Logged::Time(time) => self.disk.progress.time = self.disk.progress.time.max(time),
                 Logged::Command(ingress, bytes) => {
-                    let signed = Signed::parse(bytes.into_vec()).map_err(|cause| unusable(entry, cause))?;
+                    let signed = Signed::logged(bytes.into_vec()).map_err(|cause| unusable(entry, cause))?;
                     self.run(ingress, &signed)?;
                 }
             }

@@ -117,7 +117,7 @@ impl<S: Store> Member<S> {
 
     /// Notes who has written, and returns the body if it is for this member from its own group.
     pub(super) fn admit(&mut self, host: &str, envelope: Envelope) -> Result<Option<Body>, Halt> {
-        let Envelope { from, to, rank, clock, body } = envelope;
+        let Envelope { from, to, rank, clock, body, .. } = envelope;
         if self.liveness(host).is_none()
             || host == self.settings.host
             || [0, self.disk.own.id].contains(&from)

@@ -24,6 +24,10 @@ pub struct Envelope {
     pub(super) rank: Option<Rank>,
     pub(super) clock: u64,
     pub(super) body: Body,
+    /// Whether a majority is likely to be made without it. Held back for a moment, it shares a call and a sync
+    /// with later mail.
+    #[serde(skip)]
+    pub can_wait: bool,
 }
 
 impl Envelope {

@@ -211,6 +211,7 @@ impl<S: Store> Member<S> {
     /// Why the key behind a request may do nothing at all, as far as this member has applied.
     fn lacks_authority(&self, request: &Request) -> Result<Option<Code>, Fault> {
         let (identity, device): (IdentityId, DeviceId) = match request {
+            Request::Command(signed) if !signed.is_authentic => return Ok(Some(Code::Unauthorized)),
             Request::Command(signed) => (signed.command.identity, signed.actor),
             Request::Query(sender, _) => (sender.identity(), sender.device()),
             _ => return Ok(None),

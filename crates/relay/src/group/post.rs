@@ -4,6 +4,7 @@
 //! back what the peer had to say at once, so one round of Raft is one call.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use covey_acn::{Call, Refusal, Reply, Request, Transport};
 use covey_directory::member::{Envelope, Liveness};
@@ -14,6 +15,7 @@ use http::StatusCode;
 use serde_bytes::ByteBuf;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
 
 use super::actor::Event;
 use super::{Group, tick_of};
@@ -23,6 +25,8 @@ const ROUTE: &str = "directory/mail";
 const QUEUE: usize = 2048;
 /// A call takes along no more mail once it has this much.
 const CALL_BYTES: usize = 512 << 10;
+/// How long mail that can wait does. It is what one command loses when the quicker follower fails.
+const HOLD_BACK: Duration = Duration::from_millis(4);
 
 pub(super) struct Post {
     group: Group,
@@ -86,15 +90,7 @@ impl Post {
 async fn carry(group: Group, transport: Transport, peer: NodeId, mut queued: mpsc::Receiver<Envelope>) {
     let timing = group.0.timing;
     while let Some(first) = queued.recv().await {
-        let mut packed = vec![ByteBuf::from(pack(&first))];
-        let mut bytes = packed[0].len();
-        while bytes < CALL_BYTES
-            && let Ok(next) = queued.try_recv()
-        {
-            let next = pack(&next);
-            bytes += next.len();
-            packed.push(next.into());
-        }
+        let packed = gather(first, &mut queued).await;
         let request = Request::post(ROUTE, pack(&packed).into()).query("format", Envelope::FORMAT);
         let called =
             transport.call(&peer, request.timeout(timing.connect_timeout + 4 * timing.election)).await;
@@ -109,6 +105,24 @@ async fn carry(group: Group, transport: Transport, peer: NodeId, mut queued: mps
             }
         }
     }
+}
+
+/// The envelopes for one call.
+async fn gather(first: Envelope, queued: &mut mpsc::Receiver<Envelope>) -> Vec<ByteBuf> {
+    let (due, mut next) = (Instant::now() + HOLD_BACK, Some(first));
+    let (mut packed, mut bytes, mut can_wait) = (Vec::new(), 0, true);
+    while let Some(envelope) = next {
+        let one = pack(&envelope);
+        bytes += one.len();
+        can_wait &= envelope.can_wait;
+        packed.push(one.into());
+        next = match (bytes < CALL_BYTES, can_wait) {
+            (false, _) => None,
+            (true, false) => queued.try_recv().ok(),
+            (true, true) => timeout_at(due, queued.recv()).await.ok().flatten(),
+        };
+    }
+    packed
 }
 
 async fn answer(group: Group, call: Call) -> Result<Reply, Refusal> {
