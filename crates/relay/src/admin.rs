@@ -122,10 +122,11 @@ impl Relay {
     }
 
     /// Has a node give up its vote before it leaves or is removed. An empty directory has nothing to lose,
-    /// but a member without a seat has no copy, and cannot tell.
+    /// but a member without a seat has no copy, and can speak only for itself.
     pub async fn vacate(&self, node: &NodeId) -> Result<(), Refusal> {
         let Status { is_empty, seats, .. } = self.status();
-        if is_empty && !seats.is_empty() { Ok(()) } else { self.group().vacate(node).await }
+        let can_tell = !seats.is_empty() || node == self.host().membership.id();
+        if is_empty && can_tell { Ok(()) } else { self.group().vacate(node).await }
     }
 }
 
