@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use covey_index::{CopyState, View};
+use covey_index::{CopyState, Shown, View};
 use covey_membership::Member;
 use covey_model::{Digest, DrivePath, Principal, Space, Vpath};
 use tokio::time::{Instant, timeout_at};
@@ -23,6 +23,8 @@ use crate::{
 
 /// How long a frame that another node took may need to show in this node's index, or to get its second copy.
 const LAG: Duration = Duration::from_secs(3);
+
+const PAGE: u32 = 512;
 
 /// Why a frame is not stored, or not safely. Whoever serves frames words it.
 #[derive(Debug)]
@@ -97,6 +99,20 @@ impl Frames {
         let paths = names.iter().map(path_of).collect::<Result<Arc<[_]>, _>>()?;
         self.patiently(move |scope, view| paths.iter().try_for_each(|path| check_held(scope, view, path)))
             .await
+    }
+
+    /// The next page of the frames and folders that are anywhere below `folder`.
+    pub async fn walk(
+        &self,
+        folder: &DrivePath,
+        after: Option<&DrivePath>,
+    ) -> Result<Vec<DrivePath>, FrameError> {
+        let (folder, after) = (path_of(folder)?, after.map(path_of).transpose()?);
+        let name = |shown: Shown| Ok(shown.path.rebase(&DrivePath::frame_area(), &DrivePath::root())?);
+        let page = move |_: &Scope, view: View<'_>| {
+            view.walk(&folder, after.as_ref(), PAGE)?.into_iter().map(name).collect()
+        };
+        Ok(self.scope().await?.read(page).await?)
     }
 
     async fn find(&self, name: &DrivePath) -> Result<Entry, FrameError> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use covey_directory::wire::Door;
 use covey_directory::{
-    Answer, Applicant, Code, FrameName, Hash, Host, LinkCall, LinkView, Origin, Query, Refusal, Sender,
-    Signed, Signer, Survey, View,
+    Answer, Applicant, Code, FrameName, Hash, Host, IdentityId, LinkCall, LinkView, Origin, Query, Refusal,
+    Sender, Signed, Signer, Survey, View,
 };
 use covey_drive::{Download, DriveError, ErrorKind, FrameError, Frames};
 use covey_identity::{AuthError, Caller, Identity, Intent};
@@ -127,6 +127,23 @@ impl Host for NodeHost {
         self.frames.require_held(&paths).await.map_err(refuse_frame)
     }
 
+    async fn list_frames(
+        &self,
+        store: IdentityId,
+        after: Option<&FrameName>,
+    ) -> Result<Vec<FrameName>, Refusal> {
+        let (folder, mut after) = (path_of(&store)?, after.map(path_of).transpose()?);
+        loop {
+            let mut page = self.frames.walk(&folder, after.as_ref()).await.map_err(refuse_frame)?;
+            let names: Vec<_> =
+                page.iter().filter_map(|path| FrameName::parse(&path.as_str()[1..])).collect();
+            after = page.pop();
+            if after.is_none() || !names.is_empty() {
+                return Ok(names);
+            }
+        }
+    }
+
     fn post_link(&self, applicant: Applicant, address: &str) -> Result<LinkView, Refusal> {
         self.links.post(applicant, address)
     }
@@ -144,7 +161,7 @@ impl Host for NodeHost {
     }
 }
 
-fn path_of(name: &FrameName) -> Result<DrivePath, Refusal> {
+fn path_of(name: &impl ToString) -> Result<DrivePath, Refusal> {
     name.to_string().parse().map_err(|cause| Refusal::new(Code::BadRequest, cause))
 }
 

@@ -8,6 +8,8 @@ use std::ops::Range;
 use bytes::Bytes;
 use http::HeaderMap;
 
+use crate::id::is_plain;
+use crate::limits::ID_BYTES;
 use crate::wire::Door;
 use crate::{
     Answer, Applicant, Code, Hash, IdentityId, LinkCall, LinkView, Query, Refusal, Rid, Sender, Signed,
@@ -59,6 +61,13 @@ pub trait Host {
     /// Refuses unless all these frames are stored on all their holders.
     async fn require_frames(&self, names: &[FrameName]) -> Result<(), Refusal>;
 
+    /// The next few frames of `store`, in an order of the host's own. None are left if there are none.
+    async fn list_frames(
+        &self,
+        store: IdentityId,
+        after: Option<&FrameName>,
+    ) -> Result<Vec<FrameName>, Refusal>;
+
     /// Takes a request to pair into this member's [`Mailbox`](crate::Mailbox).
     fn post_link(&self, applicant: Applicant, address: &str) -> Result<LinkView, Refusal>;
 
@@ -106,6 +115,15 @@ pub struct FrameName {
     pub(super) store: IdentityId,
     pub(super) shelf: String,
     pub(super) rid: Rid,
+}
+
+impl FrameName {
+    /// Reads one as it displays.
+    pub fn parse(path: &str) -> Option<Self> {
+        let [store, shelf, _, rid] = path.split('/').collect::<Vec<_>>().try_into().ok()?;
+        let name = Self { store: store.parse().ok()?, shelf: shelf.to_owned(), rid: rid.parse().ok()? };
+        (is_plain(shelf, ID_BYTES) && name.to_string() == path).then_some(name)
+    }
 }
 
 impl fmt::Display for FrameName {

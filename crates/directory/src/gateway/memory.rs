@@ -19,8 +19,8 @@ use crate::records::{RelayKey, Row};
 use crate::store::Rows;
 use crate::wire::Door;
 use crate::{
-    Answer, Applicant, Batch, Code, Context, Evaluated, Hash, LinkCall, LinkView, Mailbox, Query, Refusal,
-    Role, Sender, Signed, Signer, Store, Survey, View, canonical, dependencies, evaluate, view,
+    Answer, Applicant, Batch, Code, Context, Evaluated, Hash, IdentityId, LinkCall, LinkView, Mailbox, Query,
+    Refusal, Role, Sender, Signed, Signer, Store, Survey, View, canonical, dependencies, evaluate, view,
 };
 
 type Table = BTreeMap<String, Vec<u8>>;
@@ -192,6 +192,16 @@ impl Host for MemoryHost {
         } else {
             Err(Code::NotFound.into())
         }
+    }
+
+    async fn list_frames(
+        &self,
+        store: IdentityId,
+        after: Option<&FrameName>,
+    ) -> Result<Vec<FrameName>, Refusal> {
+        let is_next = |name: &&FrameName| name.store == store && Some(*name) > after;
+        // Few, so that tests meet more than one page.
+        Ok(self.state().frames.keys().filter(is_next).take(3).cloned().collect())
     }
 
     fn post_link(&self, applicant: Applicant, address: &str) -> Result<LinkView, Refusal> {
