@@ -356,7 +356,7 @@ step("an admin sets up a user, who sees only what is theirs, in their language",
   const ann = await logIn(await lab.page(), attic, "ann", password);
   await item("Trip", ann).waitFor();
   assert.deepEqual(await ann.locator(".entry bdi").allTextContents(), ["Trip"]);
-  assert.deepEqual(await ann.locator(".rail nav a").allInnerTexts(), ["Files", "Jobs", "Account"]);
+  assert.deepEqual(await ann.locator(".rail nav a").allInnerTexts(), ["Files", "Jobs", "Workspaces", "Account"]);
   await item("Trip", ann).click();
   await ann.getByText("Read only").waitFor();
   await select("IMG_9.jpg", ann);
