@@ -47,10 +47,24 @@ pub(crate) struct Ended {
     pub(crate) exited: bool,
 }
 
-/// What a call returns, and the bytes that go with that.
-type Answer = Result<(String, Bytes), Fault>;
+impl Ended {
+    pub(crate) fn of(ending: Ending, output: Vec<u8>, memory: u64) -> Result<Self, ScriptError> {
+        match ending {
+            Ending::Finished { content_type, exited } => Ok(Self { content_type, output, exited }),
+            Ending::Threw { message, stack } => Err(ScriptError::Thrown {
+                message: wire::cut(message, MAX_LINE_BYTES),
+                stack: stack.map(|stack| wire::cut(stack, MAX_LINE_BYTES)),
+            }),
+            Ending::Memory => Err(ScriptError::Memory(memory)),
+            Ending::Output => Err(ScriptError::Output),
+        }
+    }
+}
 
-fn plain(value: impl Into<Value>) -> Answer {
+/// What a call returns, and the bytes that go with that.
+pub(crate) type Answer = Result<(String, Bytes), Fault>;
+
+pub(crate) fn plain(value: impl Into<Value>) -> Answer {
     Ok((value.into().to_string(), Bytes::new()))
 }
 
@@ -100,17 +114,7 @@ impl Run {
         if !matches!(ending, Ending::Memory | Ending::Finished { exited: true, .. }) {
             shared.pool.put_back(worker);
         }
-        match ending {
-            Ending::Finished { content_type, exited } => {
-                Ok(Ended { content_type, output: last.data, exited })
-            }
-            Ending::Threw { message, stack } => Err(ScriptError::Thrown {
-                message: wire::cut(message, MAX_LINE_BYTES),
-                stack: stack.map(|stack| wire::cut(stack, MAX_LINE_BYTES)),
-            }),
-            Ending::Memory => Err(ScriptError::Memory(shared.memory)),
-            Ending::Output => Err(ScriptError::Output),
-        }
+        Ended::of(ending, last.data, shared.memory)
     }
 
     /// Brings the owner's rights up to date, and ends a run that has no right to make this call.
@@ -210,6 +214,6 @@ impl Run {
     }
 }
 
-fn garbled(error: serde_json::Error) -> ScriptError {
+pub(crate) fn garbled(error: serde_json::Error) -> ScriptError {
     ScriptError::Crashed(error.into())
 }

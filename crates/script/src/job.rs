@@ -15,7 +15,7 @@ use crate::host::{Purpose, Run};
 use crate::{Caller, ScriptError, Scripts, Source, wire};
 
 /// How long a script that polls `job.cancelled()` has to tidy up.
-const GRACE: Duration = Duration::from_millis(400);
+pub(crate) const GRACE: Duration = Duration::from_millis(400);
 
 /// Which of a script's functions to call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

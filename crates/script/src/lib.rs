@@ -6,6 +6,7 @@
 
 mod caller;
 mod child;
+mod confined;
 mod endpoints;
 mod error;
 mod host;
@@ -20,6 +21,7 @@ mod wire;
 
 pub use caller::{Caller, ClusterLibrary};
 pub use child::run_if_child;
+pub use confined::{Confined, Record};
 pub use endpoints::Endpoint;
 pub use error::ScriptError;
 pub use job::{Group, JobInput, JobSide, Task};

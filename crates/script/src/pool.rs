@@ -36,7 +36,7 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    fn start(account: Arc<str>, memory: u64) -> io::Result<Self> {
+    pub(crate) fn start(account: Arc<str>, memory: u64) -> io::Result<Self> {
         let mut command = own_program(WORKER)?;
         let mut process =
             command.arg(memory.to_string()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;

@@ -32,7 +32,7 @@ pub const MIN_MEMORY_BYTES: u64 = 8 << 20;
 /// Syntax checks at once, and likewise thumbnails.
 const MAX_ERRANDS: usize = 2;
 /// How long one of those may wait for its turn, and then take.
-const ERRAND_LIMIT: Duration = Duration::from_secs(60);
+pub(crate) const ERRAND_LIMIT: Duration = Duration::from_secs(60);
 const REMEMBERED_CHECKS: usize = 1024;
 
 /// What [`Scripts`] runs by.
@@ -157,13 +157,9 @@ impl Scripts {
         }
         // No account has this id, so no script ever runs in the process that sees everyone's.
         let run = Run::new(Caller::new(self, Principal::named(""), Home::Nowhere), Purpose::Check);
-        errand(&self.0.checks, run, Start::Check, &source.text).await.map_err(|error| match error {
-            ScriptError::Thrown { message, stack } => {
-                let line = stack.and_then(|it| it.split(':').nth(1)?.lines().next()?.parse().ok());
-                ScriptError::Syntax { name: source.name.clone(), line: line.unwrap_or(1), message }
-            }
-            other => other,
-        })?;
+        errand(&self.0.checks, run, Start::Check, &source.text)
+            .await
+            .map_err(|it| syntax_error(source, it))?;
         let mut sound = self.0.sound.lock();
         if sound.len() >= REMEMBERED_CHECKS {
             sound.clear();
@@ -182,6 +178,13 @@ impl Scripts {
             other => other,
         })
     }
+}
+
+/// What a check threw, with its line.
+pub(crate) fn syntax_error(source: &Source, error: ScriptError) -> ScriptError {
+    let ScriptError::Thrown { message, stack } = error else { return error };
+    let line = stack.and_then(|it| it.split(':').nth(1)?.lines().next()?.parse().ok());
+    ScriptError::Syntax { name: source.name.clone(), line: line.unwrap_or(1), message }
 }
 
 async fn errand(turns: &Semaphore, mut run: Run, start: Start, text: &str) -> Result<Vec<u8>, ScriptError> {

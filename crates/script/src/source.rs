@@ -36,7 +36,7 @@ pub(crate) fn is_relative(path: &str) -> bool {
     !path.starts_with('/') && drive_of(path).is_none()
 }
 
-fn drive_of(path: &str) -> Option<(&str, &str)> {
+pub(crate) fn drive_of(path: &str) -> Option<(&str, &str)> {
     path.split_once(':')
         .filter(|(drive, rest)| !drive.contains('/') && (rest.is_empty() || rest.starts_with('/')))
 }
