@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::canonical::decimal;
-use crate::{Certificate, DeviceId, Hash, IdentityId, Key, LinkRequest, Rid, Role, Sealed};
+use crate::{
+    Certificate, DeviceId, Grants, Hash, IdentityId, Key, LinkRequest, Order, Report, Rid, Role, RunRef,
+    Sealed, WorkerCertificate,
+};
 
 /// One verb.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +45,7 @@ pub enum Change {
     Archive { cell: String, archived: bool },
     /// Describes a device. It gives no authority.
     UpsertDevice { device: DeviceId, name: Sealed, platform: String, caps: Vec<String> },
-    /// Shuts a device out for good.
+    /// Shuts a device or a worker out for good.
     Revoke { device: DeviceId },
     /// Swaps the name of the identity's vault object.
     SetVault { old: Option<Rid>, new: Option<Rid> },
@@ -67,11 +70,50 @@ pub enum Change {
     /// Ends the caller's session. Its id can never be used again.
     CloseSession {},
 
+    /// Enrolls the worker that asked under `code`, with one grant for each cell that its certificate lends.
+    EnrollWorker { code: String, certificate: Box<WorkerCertificate>, name: Sealed, grants: Grants },
+    /// Orders a run on a cell that has no active one.
+    Assign { order: Order },
+    /// Takes an active run `from` its worker, which is fenced out, and orders its next revision.
+    Reassign { from: DeviceId, order: Order },
+    /// Ends an active run, and fences its worker out. It stops no process.
+    Cancel { run: RunRef },
+
+    /// By a worker: begins its next incarnation. A random `nonce` keeps two copies of it from both doing so.
+    Register {
+        #[serde(with = "decimal")]
+        incarnation: u64,
+        nonce: Hash,
+        caps: Vec<String>,
+    },
+    /// By a worker: it is available for a while. This renews no lease.
+    Beat {
+        #[serde(with = "decimal")]
+        incarnation: u64,
+    },
+    /// By a worker: it wants no new runs, or wants them again.
+    Drain {
+        #[serde(with = "decimal")]
+        incarnation: u64,
+        draining: bool,
+    },
+    /// By a worker: takes a pending run, and its cell's lease at the next fence.
+    Claim { run: RunRef },
+    /// By a worker: ends a run that it has claimed. It can then do nothing to the cell but release it.
+    Finish {
+        run: RunRef,
+        #[serde(with = "decimal")]
+        fence: u64,
+        report: Report,
+    },
+
     /// By the recovery key: enrolls a device.
     Recover { device: Enrollee },
 
     /// By a relay's effects key: `device` has stored what `saved` names.
     RecordUpload { device: DeviceId, saved: Saved },
+    /// By an effects key: the same for the worker that holds `cell`. It takes the place of its last one there.
+    RecordRunUpload { worker: DeviceId, cell: String, saved: Saved },
     /// By an effects key: a request to pair is bound to this identity.
     AdmitJoin { request: LinkRequest },
     /// By an effects key: the decision with this hash has reached its device, or never will.
@@ -96,15 +138,28 @@ pub enum Change {
 }
 
 impl Change {
-    /// The one role that may ask for it.
+    /// The role that it is for.
     pub(crate) fn role(&self) -> Role {
         match self {
             Self::Recover { .. } => Role::Recovery,
-            Self::RecordUpload { .. } | Self::AdmitJoin { .. } => Role::Effects,
+            Self::Register { .. } | Self::Beat { .. } | Self::Drain { .. } => Role::Worker,
+            Self::Claim { .. } | Self::Finish { .. } => Role::Worker,
+            Self::RecordUpload { .. } | Self::RecordRunUpload { .. } | Self::AdmitJoin { .. } => {
+                Role::Effects
+            }
             Self::CompleteJoin { .. } | Self::RenewHolds { .. } => Role::Effects,
             Self::Found { .. } | Self::RaiseCeiling { .. } | Self::Purge { .. } => Role::Anchor,
             _ => Role::Personal,
         }
+    }
+
+    /// Whether `role` may ask for it. A worker shares a few of a person's verbs.
+    pub(crate) fn is_open_to(&self, role: Role) -> bool {
+        let is_shared = matches!(
+            self,
+            Self::Heartbeat { .. } | Self::Publish { .. } | Self::Release { .. } | Self::CloseSession {}
+        );
+        role == self.role() || (role == Role::Worker && is_shared)
     }
 
     /// Whether a frozen or retired identity still takes it.
@@ -121,7 +176,8 @@ impl Change {
         ) || self.role() == Role::Anchor
     }
 
-    /// Whether it only rewrites facts of a bounded size. A full identity can still hand over and revoke.
+    /// Whether it only rewrites facts of a bounded size. A full identity can still hand over, revoke,
+    /// and see its runs to their end.
     pub(crate) fn is_coordination(&self) -> bool {
         matches!(
             self,
@@ -133,7 +189,9 @@ impl Change {
                 | Self::Seen {}
                 | Self::CompleteJoin { .. }
                 | Self::RenewHolds { .. }
-        )
+                | Self::Cancel { .. }
+                | Self::RecordRunUpload { .. }
+        ) || self.role() == Role::Worker
     }
 }
 

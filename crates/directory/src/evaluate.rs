@@ -5,18 +5,22 @@ mod cells;
 mod devices;
 mod identity;
 mod pairing;
+mod runs;
 mod session;
 mod txn;
+mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::session::Turn;
 use self::txn::Txn;
-use crate::limits::{BATCH, READ_SET_BYTES, SKEW};
+use crate::limits::{BATCH, LENT_CELLS, READ_SET_BYTES, SKEW};
 use crate::records::{Account, Authority, Hint, Receipt, RelayKey, Row, Session};
+use crate::run::{Queued, Slot};
+use crate::worker::Granted;
 use crate::{
     Answer, Cell, Change, Code, Command, Device, DeviceId, Identity, Join, Role, Signed, StoreError,
-    Undelivered,
+    Undelivered, Worker,
 };
 
 /// Rows by key. `None` is a row that is known to be absent, or one to delete. A key that is missing was not read.
@@ -110,21 +114,48 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
         |device: DeviceId| [RelayKey::key(id, device), Authority::key(id, device), Device::key(id, device)];
     let mut keys =
         BTreeSet::from([Identity::key(id, ""), RelayKey::key(id, actor), Authority::key(id, actor)]);
-    if change.role() == Role::Personal {
+    if matches!(change.role(), Role::Personal | Role::Worker) {
         keys.insert(Session::key(id, format_args!("{actor}/{session}")));
     }
     keys.extend(cells::named(change).map(|cell| Cell::key(id, cell)));
+    if change.is_open_to(Role::Worker) {
+        keys.insert(Worker::key(id, actor));
+        keys.extend(cells::named(change).map(|cell| Slot::key(id, cell)));
+    }
     match change {
         Change::Create { cell, saved, .. } | Change::Publish { cell, saved, .. } => {
             let receipt = Receipt::key(id, Receipt::name(actor, saved));
             keys.extend([receipt, Hint::key(id, cell), Device::key(id, actor)]);
         }
         Change::Acquire { .. } | Change::Seen {} => keys.extend([Device::key(id, actor)]),
-        Change::UpsertDevice { device, .. } | Change::Revoke { device } => keys.extend(enrollment(*device)),
+        Change::UpsertDevice { device, .. } => keys.extend(enrollment(*device)),
+        Change::Revoke { device } => {
+            keys.extend(enrollment(*device).into_iter().chain([Worker::key(id, device)]))
+        }
         Change::Recover { device } => keys.extend(enrollment(device.certificate.key.device())),
         Change::Approve { code, certificate, .. } => {
             keys.extend(enrollment(certificate.key.device()));
             keys.extend([Join::key(id, code), Undelivered::key(id, code)]);
+        }
+        Change::EnrollWorker { code, certificate, .. } => {
+            let worker = certificate.badge.key.device();
+            keys.extend(enrollment(worker));
+            keys.extend([Worker::key(id, worker), Granted::key(id, worker)]);
+            keys.extend([Join::key(id, code), Undelivered::key(id, code)]);
+            keys.extend(certificate.loan.cells.iter().take(LENT_CELLS).map(|cell| Cell::key(id, cell)));
+        }
+        Change::Assign { order } | Change::Reassign { order, .. } => {
+            keys.extend(runs::rows(id, &order.run));
+            keys.insert(Cell::key(id, &order.parent));
+            if let Change::Reassign { from, .. } = change {
+                keys.insert(Queued::key(id, Queued::name(*from, &order.run.id)));
+            }
+        }
+        Change::Claim { run } | Change::Finish { run, .. } | Change::Cancel { run } => {
+            keys.extend(runs::rows(id, run))
+        }
+        Change::RecordRunUpload { worker, cell, .. } => {
+            keys.extend([Worker::key(id, worker), Slot::key(id, cell), Cell::key(id, cell)]);
         }
         Change::Deny { code } | Change::CompleteJoin { code, .. } => {
             keys.extend([Join::key(id, code), Undelivered::key(id, code)]);
@@ -135,7 +166,9 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
         }
         Change::RenewHolds { device, holds, .. } => {
             keys.extend(enrollment(*device));
-            keys.extend(holds.iter().take(BATCH).map(|hold| Cell::key(id, &hold.cell)));
+            keys.insert(Worker::key(id, device));
+            let cells = holds.iter().take(BATCH).map(|hold| &hold.cell);
+            keys.extend(cells.flat_map(|cell| [Cell::key(id, cell), Slot::key(id, cell)]));
         }
         Change::Found { genesis, account, predecessor } => {
             let certificates =
@@ -150,7 +183,7 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
         Change::Purge { account, .. } => keys.extend([Account::key(id, account)]),
         Change::Heartbeat { .. } | Change::Release { .. } | Change::Archive { .. } => {}
         Change::SetVault { .. } | Change::RaiseCeiling { .. } | Change::CloseSession {} => {}
-        Change::Freeze {} => {}
+        Change::Freeze {} | Change::Register { .. } | Change::Beat { .. } | Change::Drain { .. } => {}
     }
     keys
 }
@@ -185,16 +218,20 @@ fn judge(cluster: &str, signed: &Signed, txn: &mut Txn<'_>) -> Result<Answer, St
         (None, Some(_)) => return Err(Code::Revoked.into()),
         (None, None) => return Err(Code::Unauthorized.into()),
     };
-    require(role == command.change.role(), Code::Unauthorized)?;
+    require(command.change.is_open_to(role), Code::Unauthorized)?;
+    txn.role = role;
     let mut identity = match (txn.get::<Identity>("")?, &command.change) {
         (existing, Change::Found { genesis, account, predecessor }) => {
             identity::found(txn, existing, genesis, account, *predecessor)?
         }
         (existing, _) => existing.ok_or(Code::Unauthorized)?,
     };
+    if role == Role::Worker {
+        workers::police(txn, &identity, &command.change)?;
+    }
     let before = txn.get::<Identity>("")?;
     let turn = match role {
-        Role::Personal => match Turn::begin(txn, &identity, signed)? {
+        Role::Personal | Role::Worker => match Turn::begin(txn, &identity, signed)? {
             Ok(turn) => Some(turn),
             Err(saved) => return Ok(saved),
         },
@@ -259,6 +296,18 @@ fn verb(txn: &mut Txn<'_>, identity: &mut Identity, change: &Change) -> Result<V
         Change::Revoke { device } => devices::revoke(txn, identity, *device),
         Change::Recover { device } => devices::enroll(txn, identity, device),
         Change::Seen {} => Ok(devices::see(txn, txn.actor)?),
+        Change::EnrollWorker { code, certificate, name, grants } => {
+            workers::enroll(txn, identity, code, certificate, name, grants)
+        }
+        Change::Register { incarnation, caps, .. } => workers::register(txn, *incarnation, caps),
+        Change::Beat { incarnation } => workers::beat(txn, *incarnation),
+        Change::Drain { incarnation, draining } => workers::drain(txn, *incarnation, *draining),
+        Change::RecordRunUpload { worker, cell, saved } => workers::record_upload(txn, *worker, cell, saved),
+        Change::Assign { order } => runs::assign(txn, order),
+        Change::Reassign { from, order } => runs::reassign(txn, *from, order),
+        Change::Claim { run } => runs::claim(txn, run),
+        Change::Finish { run, fence, report } => runs::finish(txn, run, *fence, report),
+        Change::Cancel { run } => runs::cancel(txn, run),
         Change::AdmitJoin { request } => pairing::admit(txn, request),
         Change::Approve { code, certificate, grant } => {
             pairing::approve(txn, identity, code, *certificate, grant)

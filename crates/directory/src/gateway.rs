@@ -97,7 +97,7 @@ impl<H: Host> Gateway<H> {
             Route::Link { code, wait } => Reply::json(&self.link(&code, wait, origin).await?),
             Route::Join { code } => Reply::json(&self.join(access::sender(head, b"")?, &code).await?),
             Route::Doors => {
-                self.caller(access::sender(head, b"")?).await?;
+                self.device_or_worker(access::sender(head, b"")?, Query::Caller).await?;
                 Reply::json(&Doors { doors: self.host.doors() })
             }
             Route::Read(query) => self.read(head, query).await?,
@@ -110,6 +110,7 @@ impl<H: Host> Gateway<H> {
                 Reply::Frame(self.get_frame(access::sender(head, b"")?, (shelf, rid), range).await?)
             }
             Route::Receipt => Reply::json(&self.receipt(head, body).await?),
+            Route::RunReceipt => Reply::json(&self.run_receipt(head, body).await?),
         })
     }
 
@@ -121,6 +122,11 @@ impl<H: Host> Gateway<H> {
             View::Session(view) => Reply::json(&view),
             View::Presence(view) => Reply::json(&view),
             View::Rotation(view) => Reply::json(&view),
+            View::Enrollment(view) => Reply::json(&view),
+            View::Workers(view) => Reply::json(&view),
+            View::Runs(view) => Reply::json(&view),
+            View::Run(view) => Reply::json(&view),
+
             _ => return Err(wrong_view()),
         })
     }

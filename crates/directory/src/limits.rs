@@ -16,7 +16,11 @@ pub const FRAME_HINTS: usize = 512;
 pub const NAME_BYTES: usize = 1 << 10;
 /// A sealed grant, or a cell's sealed keys.
 pub const GRANT_BYTES: usize = 4 << 10;
-/// The id of a cell or a shelf.
+/// A run's sealed payload.
+pub const PAYLOAD_BYTES: usize = 4 << 10;
+/// A run's sealed outcome.
+pub const OUTCOME_BYTES: usize = 1 << 10;
+/// The id of a cell, a shelf or a run.
 pub const ID_BYTES: usize = 64;
 /// A session's id, a class, a platform or a capability.
 pub const WORD_BYTES: usize = 32;
@@ -33,15 +37,23 @@ pub const LIVE_SESSIONS: u32 = 128;
 pub const RETAINED_SESSIONS: u32 = 4096;
 /// An identity's devices, revoked ones included.
 pub const DEVICES: u32 = 1024;
+/// An identity's workers, revoked ones included.
+pub const WORKERS: u32 = 4096;
+/// The cells that are lent to one worker.
+pub const LENT_CELLS: usize = 32;
+/// The session ids that one worker may ever use. They take none of its identity's.
+pub const WORKER_SESSIONS: u32 = 16;
 /// The identities that one account may have at a time.
 pub const IDENTITIES_PER_ACCOUNT: u32 = 16;
-/// The items of one renewal, the rows of one purge, and one page of the outbox.
+/// The items of one renewal, the rows of one purge, and one page of the outbox, of workers or of runs.
 pub const BATCH: usize = 64;
 
 /// How long a lease lasts.
 pub const LEASE: u64 = 90 * SECOND;
 /// Between renewals of a lease.
 pub const RENEWAL: u64 = 30 * SECOND;
+/// How long a beat makes a worker available.
+pub const AVAILABILITY: u64 = 90 * SECOND;
 /// How long a sign of life from a watching device counts.
 pub const EVIDENCE: u64 = 25 * SECOND;
 /// How far the time of a request may be from the directory's.

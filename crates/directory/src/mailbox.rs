@@ -27,6 +27,14 @@ pub struct Applicant {
 }
 
 impl Applicant {
+    /// The platform of one that asks to be a worker. It can be enrolled as nothing else, and no other as that.
+    pub const WORKER: &str = "worker";
+
+    /// Whether it asks to be a worker, and so must never be sent a person's keys.
+    pub fn is_worker(&self) -> bool {
+        self.platform == Self::WORKER
+    }
+
     /// Eight characters that name the request. Both sides work them and the check digits out from the
     /// keys, so a relay that swapped in its own would have to match 53 bits within minutes.
     pub fn code(&self) -> String {

@@ -16,6 +16,8 @@ pub enum Purpose {
     Device,
     /// The key behind the recovery phrase.
     Recovery,
+    /// A machine to which some cells are lent.
+    Worker,
 }
 
 /// A root key's word that another key belongs to its identity.
@@ -42,6 +44,7 @@ impl Certificate {
         match purpose {
             Purpose::Device => format!("covey device 1\n{key}"),
             Purpose::Recovery => format!("covey recovery 1\n{key}"),
+            Purpose::Worker => format!("covey worker 1\n{key}"),
         }
     }
 }
@@ -62,7 +65,7 @@ pub struct Target<'a> {
 pub struct Proof {
     /// The identity's root key.
     pub root: Key,
-    /// The device's.
+    /// The device's, or a worker's badge.
     pub certificate: Certificate,
     /// Unix milliseconds.
     #[serde(with = "crate::canonical::decimal")]
@@ -100,8 +103,9 @@ impl Proof {
     /// Who sent the request, if both signatures hold.
     pub fn verify(&self, target: Target<'_>) -> Option<Sender> {
         let key = self.certificate.key;
-        let holds = self.certificate.is_from(&self.root, Purpose::Device)
-            && key.verifies(Self::text(self.time, target).as_bytes(), &self.signature);
+        let holds =
+            [Purpose::Device, Purpose::Worker].iter().any(|it| self.certificate.is_from(&self.root, *it))
+                && key.verifies(Self::text(self.time, target).as_bytes(), &self.signature);
         holds.then(|| Sender { identity: self.root.identity(), device: key.device(), time: Some(self.time) })
     }
 

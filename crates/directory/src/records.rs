@@ -7,9 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::canonical::{self, pack};
+use crate::run::{Queued, Slot};
+use crate::worker::Granted;
 use crate::{
-    Answer, Certificate, DeviceId, Hash, Holder, IdentityId, Key, LinkRequest, Outcome, Rid, Saved, Sealed,
-    Standing,
+    Answer, Certificate, DeviceId, Hash, Holder, IdentityId, Key, LinkRequest, Outcome, Rid, Run, Saved,
+    Sealed, Standing, Worker, WorkerCertificate,
 };
 
 /// A kind of row. Its key is `family/identity/name`, so one family can be scanned across identities.
@@ -43,7 +45,12 @@ families!(
     Session = "session",
     Join = "join",
     Undelivered = "outbox",
-    Receipt = "receipt"
+    Receipt = "receipt",
+    Worker = "worker",
+    Granted = "grant",
+    Run = "run",
+    Slot = "slot",
+    Queued = "queue"
 );
 
 impl Row for Identity {
@@ -78,6 +85,8 @@ pub struct Identity {
     pub bytes: u64,
     pub ceiling: u64,
     pub devices: u32,
+    #[serde(default)]
+    pub workers: u32,
     pub live_sessions: u32,
     pub retained_sessions: u32,
     /// Whether this row is all that is left of it.
@@ -110,6 +119,8 @@ pub enum Role {
     Personal,
     /// The key behind the recovery phrase. It can only enroll a device.
     Recovery,
+    /// A machine to which some cells are lent.
+    Worker,
     /// A member's key for recording what happened outside the log.
     Effects,
     /// A member's key for what an account or an administrator has asked it to do.
@@ -122,6 +133,9 @@ pub(crate) struct Authority {
     pub(crate) role: Role,
     pub(crate) revoked: bool,
     pub(crate) live_sessions: u32,
+    /// The session ids that a worker has used, which are on no other count.
+    #[serde(default)]
+    pub(crate) worker_sessions: u32,
 }
 
 /// A key of a member of the Raft group. These rows follow its seats, and no command writes one.
@@ -225,7 +239,16 @@ pub struct Join {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
-    Approved { root: Key, certificate: Certificate, grant: Sealed },
+    Approved {
+        root: Key,
+        certificate: Certificate,
+        grant: Sealed,
+    },
+    /// As a worker, which reads its grants from the directory.
+    Enrolled {
+        root: Key,
+        certificate: Box<WorkerCertificate>,
+    },
     Denied {},
 }
 

@@ -2,27 +2,44 @@
 //! against the very rows that they answer from.
 #![expect(missing_docs, reason = "a query and its view are named alike")]
 
+mod workers;
+
 use serde::{Deserialize, Serialize};
 
 use crate::evaluate::Stop;
 use crate::limits::{BATCH, DEVICES, RENEWAL};
 use crate::records::{Authority, FAMILIES, Hint, Row, Session};
 use crate::store::{Rows, Store};
-use crate::wire::{Caller, CellView, Listing, Presence, Present, RotationState, RotationView, SessionView};
-use crate::{Cell, Code, Device, Fault, Identity, IdentityId, Join, Role, Sender, Undelivered};
+use crate::wire::{
+    Caller, CellView, Enrollment, Listing, Presence, Present, RotationState, RotationView, RunPage, RunView,
+    SessionView, WorkerPage,
+};
+use crate::{Cell, Code, Device, DeviceId, Fault, Identity, IdentityId, Join, Role, Sender, Undelivered};
 
 /// The cells in one page of a listing.
 const PAGE: usize = 256;
 
-/// What a device may ask about its own identity.
+/// What a device may ask about its own identity. A worker may ask some of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Query {
     Caller,
-    Listing { after: String },
+    Listing {
+        after: String,
+    },
     Cell(String),
     Session(String),
     Presence,
     Rotation,
+    /// The caller, if it may use this shelf.
+    Shelf(String),
+    Enrollment,
+    Workers {
+        after: Option<DeviceId>,
+    },
+    Runs {
+        after: String,
+    },
+    Run(String),
 }
 
 /// What a member may ask for its own duties, or for an administrator.
@@ -33,6 +50,14 @@ pub enum Survey {
         after: Option<IdentityId>,
     },
     Listing {
+        identity: IdentityId,
+        after: String,
+    },
+    Workers {
+        identity: IdentityId,
+        after: Option<DeviceId>,
+    },
+    Runs {
         identity: IdentityId,
         after: String,
     },
@@ -52,6 +77,10 @@ pub enum View {
     Session(SessionView),
     Presence(Presence),
     Rotation(RotationView),
+    Enrollment(Box<Enrollment>),
+    Workers(WorkerPage),
+    Runs(RunPage),
+    Run(Box<RunView>),
     Identities { now: u64, identities: Vec<Identity> },
     Outbox(Vec<Undelivered>),
     Join { now: u64, join: Box<Join> },
@@ -77,16 +106,12 @@ impl Device {
 }
 
 /// The sender's identity and role, unless it has no business reading.
-pub(crate) fn authorize(
-    rows: Rows<'_, impl Store>,
-    sender: &Sender,
-    now: u64,
-) -> Result<(Identity, Role), Stop> {
+fn authorize(rows: Rows<'_, impl Store>, sender: &Sender, now: u64) -> Result<(Identity, Role), Stop> {
     let identity: Identity = rows.get(sender.identity(), "")?.ok_or(Code::Unauthorized)?;
     match rows.get::<Authority>(sender.identity(), sender.device())? {
         _ if identity.is_gone(now) => Err(Code::Gone.into()),
         Some(Authority { revoked: true, .. }) => Err(Code::Revoked.into()),
-        Some(Authority { role: role @ Role::Personal, .. }) => Ok((identity, role)),
+        Some(Authority { role: role @ (Role::Personal | Role::Worker), .. }) => Ok((identity, role)),
         _ => Err(Code::Unauthorized.into()),
     }
 }
@@ -98,18 +123,28 @@ pub(crate) fn query(
     now: u64,
 ) -> Result<View, Stop> {
     let ((identity, role), id) = (authorize(rows, sender, now)?, sender.identity());
+    if role == Role::Worker {
+        workers::police(rows, &identity, sender.device(), query, now)?;
+    }
     let (version, rotated) = (identity.version, identity.rotation.is_some());
     Ok(match query {
-        Query::Caller => {
+        Query::Caller | Query::Shelf(_) => {
             let Identity { account, store, .. } = identity;
             View::Caller(Caller { role, account, store, version, now, rotated })
         }
         Query::Listing { after } => View::Listing(listing(rows, &identity, after, now)?),
-        Query::Cell(cell) => {
-            let Hint { frames } = rows.get(id, cell)?.unwrap_or_default();
-            let cell = Cell { frames, ..rows.get(id, cell)?.ok_or(Code::NotFound)? };
-            View::Cell(Box::new(CellView { version, now, rotated, cell }))
+        Query::Cell(name) => {
+            View::Cell(Box::new(CellView { version, now, rotated, cell: cell(rows, id, name)? }))
         }
+        Query::Enrollment => {
+            View::Enrollment(Box::new(workers::enrollment(rows, &identity, sender.device(), now)?))
+        }
+        Query::Workers { after } => View::Workers(workers::workers(rows, id, *after, now)?),
+        Query::Runs { after } if role == Role::Worker => {
+            View::Runs(workers::queue(rows, id, sender.device(), after, now)?)
+        }
+        Query::Runs { after } => View::Runs(workers::runs(rows, id, after, now)?),
+        Query::Run(run) => View::Run(Box::new(workers::run(rows, &identity, run, now)?)),
         Query::Session(session) => {
             let found = rows.get::<Session>(id, format_args!("{}/{session}", sender.device()))?;
             let (sequence, closed) = found.map_or((0, false), |it| (it.sequence, it.last.is_none()));
@@ -149,6 +184,8 @@ pub(crate) fn survey(rows: Rows<'_, impl Store>, survey: &Survey, now: u64) -> R
         Survey::Listing { identity, after } => {
             View::Listing(listing(rows, &rows.get(*identity, "")?.ok_or(Code::NotFound)?, after, now)?)
         }
+        Survey::Workers { identity, after } => View::Workers(workers::workers(rows, *identity, *after, now)?),
+        Survey::Runs { identity, after } => View::Runs(workers::runs(rows, *identity, after, now)?),
         Survey::Outbox { after } => {
             let after = after.as_ref().map(|it| Undelivered::key(it.identity, &it.code));
             View::Outbox(rows.across(after.as_deref(), BATCH)?)
@@ -165,6 +202,12 @@ pub(crate) fn survey(rows: Rows<'_, impl Store>, survey: &Survey, now: u64) -> R
             View::Keys(keys)
         }
     })
+}
+
+/// With its frame hint.
+fn cell(rows: Rows<'_, impl Store>, identity: IdentityId, id: &str) -> Result<Cell, Stop> {
+    let Hint { frames } = rows.get(identity, id)?.unwrap_or_default();
+    Ok(Cell { frames, ..rows.get(identity, id)?.ok_or(Code::NotFound)? })
 }
 
 fn listing(rows: Rows<'_, impl Store>, identity: &Identity, after: &str, now: u64) -> Result<Listing, Fault> {

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, Device, DeviceId, IdentityId, Rid, Role, Saved, Sealed};
+use crate::{Cell, Device, DeviceId, Grants, IdentityId, Rid, Role, Run, Saved, Sealed, Worker};
 
 /// `GET /v2/cluster/info`, unsigned.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +77,56 @@ pub struct CellView {
     pub now: u64,
     /// Whether its identity is frozen or retired.
     pub rotated: bool,
+    pub cell: Cell,
+}
+
+/// `GET /v2/worker`: the sender, if it is a worker.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enrollment {
+    pub version: u64,
+    pub now: u64,
+    /// Whether its identity is frozen.
+    pub rotated: bool,
+    pub worker: Worker,
+    pub grants: Grants,
+}
+
+/// The body of `POST /v2/worker/receipts`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AskRunReceipt {
+    /// The one that the sender has claimed.
+    pub cell: String,
+    pub saved: Saved,
+}
+
+/// `GET /v2/workers?after=WORKER`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkerPage {
+    pub now: u64,
+    pub workers: Vec<Worker>,
+    /// The `after` of the next page, if there may be one.
+    pub next: Option<DeviceId>,
+}
+
+/// `GET /v2/runs?after=RUN`: all runs for a device, and for a worker its own active ones.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunPage {
+    pub now: u64,
+    pub runs: Vec<Run>,
+    /// The `after` of the next page, if there may be one.
+    pub next: Option<String>,
+}
+
+/// `GET /v2/runs/{id}`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunView {
+    pub version: u64,
+    pub now: u64,
+    /// Whether its identity is frozen or retired.
+    pub rotated: bool,
+    /// Whether its first revision is claimed, by its worker's present incarnation, whose loan and lease both hold.
+    pub may_execute: bool,
+    pub run: Run,
     pub cell: Cell,
 }
 

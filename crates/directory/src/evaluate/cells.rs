@@ -1,13 +1,14 @@
 //! Cells: their leases and heads, and the receipts that a head needs.
 
 use super::txn::Txn;
-use super::{Stop, devices, require, sift};
+use super::{Stop, devices, require, sift, workers};
 use crate::id::is_plain;
 use crate::limits::{
     BATCH, EVIDENCE, FRAME_HINTS, GRANT_BYTES, ID_BYTES, LEASE, NAME_BYTES, SKEW, WORD_BYTES,
 };
 use crate::records::{Hint, Receipt};
-use crate::{Cell, Change, Code, DeviceId, Hash, Hold, Holder, Lease, Saved, Sealed};
+use crate::run::Slot;
+use crate::{Cell, Change, Code, DeviceId, Hash, Hold, Holder, Lease, Role, Saved, Sealed, Worker};
 
 /// The one cell that a change is about.
 pub(super) fn named(change: &Change) -> Option<&str> {
@@ -18,20 +19,30 @@ pub(super) fn named(change: &Change) -> Option<&str> {
         | Change::Publish { cell, .. }
         | Change::Release { cell, .. }
         | Change::Archive { cell, .. } => Some(cell),
+        Change::Assign { order } | Change::Reassign { order, .. } => Some(&order.run.cell),
+        Change::Claim { run } | Change::Finish { run, .. } | Change::Cancel { run } => Some(&run.cell),
         _ => None,
     }
 }
 
-fn find(txn: &Txn<'_>, id: &str) -> Result<Cell, Stop> {
+pub(super) fn find(txn: &Txn<'_>, id: &str) -> Result<Cell, Stop> {
     require(is_plain(id, ID_BYTES), Code::BadRequest)?;
     Ok(txn.get(id)?.ok_or(Code::NotFound)?)
 }
 
 /// The cell, if `device` holds it at `fence`. A lease that merely ran out is still its holder's.
-fn held(txn: &Txn<'_>, id: &str, device: DeviceId, fence: u64) -> Result<Cell, Stop> {
+pub(super) fn held(txn: &Txn<'_>, id: &str, device: DeviceId, fence: u64) -> Result<Cell, Stop> {
     let cell = find(txn, id)?;
     require(cell.lease.holder() == Holder { device, fence } && cell.lease.expires != 0, Code::FenceStale)?;
     Ok(cell)
+}
+
+/// The same for the actor. A worker's lease is good only while the run that it came with is.
+fn held_by_actor(txn: &Txn<'_>, id: &str, fence: u64) -> Result<Cell, Stop> {
+    if txn.role == Role::Worker {
+        workers::hold(txn, &workers::trusted(txn, txn.actor)?, id)?;
+    }
+    held(txn, id, txn.actor, fence)
 }
 
 fn lease(txn: &Txn<'_>, fence: u64) -> Lease {
@@ -41,13 +52,21 @@ fn lease(txn: &Txn<'_>, fence: u64) -> Lease {
 /// A receipt is good for one head. Spending it keeps a busy identity from filling up with them.
 fn spend_receipt(txn: &mut Txn<'_>, cell: &str, saved: &Saved) -> Result<(), Stop> {
     let name = Receipt::name(txn.actor, saved);
-    require(saved.class.len() <= WORD_BYTES && txn.get::<Receipt>(name)?.is_some(), Code::BadRequest)?;
+    require(saved.class.len() <= WORD_BYTES, Code::BadRequest)?;
+    if txn.role == Role::Worker {
+        let slot =
+            txn.get::<Slot>(cell)?.filter(|slot| slot.receipt == Some(name)).ok_or(Code::BadRequest)?;
+        txn.put(cell, &Slot { receipt: None, ..slot })?;
+    } else {
+        txn.get::<Receipt>(name)?.ok_or(Code::BadRequest)?;
+        txn.delete::<Receipt>(name)?;
+    }
     if saved.frames.is_empty() {
         txn.delete::<Hint>(cell)?;
     } else {
         txn.put(cell, &Hint { frames: saved.frames.clone() })?;
     }
-    Ok(txn.delete::<Receipt>(name)?)
+    Ok(())
 }
 
 pub(super) fn create(
@@ -83,16 +102,22 @@ pub(super) fn create(
 }
 
 pub(super) fn acquire(txn: &mut Txn<'_>, id: &str, expected: Holder, force: bool) -> Result<(), Stop> {
+    take(txn, id, expected, force)?;
+    Ok(devices::see(txn, txn.actor)?)
+}
+
+/// Gives the actor the lease, and says at which fence.
+pub(super) fn take(txn: &mut Txn<'_>, id: &str, expected: Holder, force: bool) -> Result<u64, Stop> {
     let cell = find(txn, id)?;
     let is_free = force || cell.lease.device == txn.actor || !cell.lease.is_live(txn.now);
     require(cell.lease.holder() == expected && is_free, Code::LeaseHeld)?;
     let fence = cell.lease.fence.checked_add(1).ok_or(Code::Capacity)?;
-    devices::see(txn, txn.actor)?;
-    Ok(txn.show(id, &Cell { lease: lease(txn, fence), ..cell })?)
+    txn.show(id, &Cell { lease: lease(txn, fence), ..cell })?;
+    Ok(fence)
 }
 
 pub(super) fn heartbeat(txn: &mut Txn<'_>, id: &str, fence: u64) -> Result<(), Stop> {
-    let cell = held(txn, id, txn.actor, fence)?;
+    let cell = held_by_actor(txn, id, fence)?;
     Ok(txn.put(id, &Cell { lease: lease(txn, fence), ..cell })?)
 }
 
@@ -104,7 +129,7 @@ pub(super) fn publish(
     saved: &Saved,
     title: &Sealed,
 ) -> Result<(), Stop> {
-    let cell = held(txn, id, txn.actor, fence)?;
+    let cell = held_by_actor(txn, id, fence)?;
     require(cell.head == old_head, Code::HeadMoved)?;
     require(title.0.len() <= NAME_BYTES, Code::BadRequest)?;
     spend_receipt(txn, id, saved)?;
@@ -146,9 +171,15 @@ pub(super) fn renew(
     let is_fresh = (txn.now.saturating_sub(EVIDENCE)..=txn.now.saturating_add(SKEW)).contains(&evidence);
     require(holds.len() <= BATCH && is_fresh, Code::BadRequest)?;
     let evidence = evidence.min(txn.now);
-    devices::require_active(txn, device)?;
-    devices::see(txn, device)?;
+    let worker = txn.get::<Worker>(device)?.map(|_| workers::trusted(txn, device)).transpose()?;
+    if worker.is_none() {
+        devices::require_active(txn, device)?;
+        devices::see(txn, device)?;
+    }
     let mut renew = |Hold { cell: id, fence }: &Hold| {
+        if let Some(worker) = &worker {
+            workers::hold(txn, worker, id)?;
+        }
         let mut cell = held(txn, id, device, *fence)?;
         cell.lease.expires = cell.lease.expires.max(evidence.saturating_add(LEASE));
         Ok(txn.put(id, &cell)?)

@@ -4,9 +4,13 @@ use super::txn::Txn;
 use super::{Fault, Stop, require};
 use crate::limits::{DEVICES, NAME_BYTES, WORD_BYTES};
 use crate::records::{Authority, RelayKey};
-use crate::{Code, Device, DeviceId, Enrollee, Identity, Purpose, Role, Sealed};
+use crate::{Code, Device, DeviceId, Enrollee, Identity, Purpose, Role, Sealed, Worker};
 
 const MAX_CAPS: usize = 16;
+
+pub(super) fn are_caps(caps: &[String]) -> bool {
+    caps.len() <= MAX_CAPS && caps.iter().all(|cap| cap.len() <= WORD_BYTES)
+}
 
 /// The device's row, or a new one.
 fn described(txn: &Txn<'_>, identity: &mut Identity, id: DeviceId) -> Result<Device, Stop> {
@@ -36,8 +40,7 @@ pub(super) fn upsert(
     platform: &str,
     caps: &[String],
 ) -> Result<(), Stop> {
-    let are_words = caps.iter().map(String::len).chain([platform.len()]).all(|length| length <= WORD_BYTES);
-    require(name.0.len() <= NAME_BYTES && caps.len() <= MAX_CAPS && are_words, Code::BadRequest)?;
+    require(name.0.len() <= NAME_BYTES && platform.len() <= WORD_BYTES && are_caps(caps), Code::BadRequest)?;
     let (name, platform, caps) = (name.clone(), platform.to_owned(), caps.to_vec());
     let device = Device { name, platform, caps, ..described(txn, identity, id)? };
     Ok(txn.show(id, &device)?)
@@ -67,13 +70,14 @@ pub(super) fn grant(txn: &mut Txn<'_>, id: DeviceId, role: Role) -> Result<bool,
     let is_other = txn.get::<RelayKey>(id)?.is_some() || known.as_ref().is_some_and(|it| it.role != role);
     require(!is_other, Code::Unauthorized)?;
     if known.is_none() {
-        txn.put_free(id, &Authority { role, revoked: false, live_sessions: 0 })?;
+        txn.put_free(id, &Authority { role, revoked: false, live_sessions: 0, worker_sessions: 0 })?;
     }
     Ok(known.is_none())
 }
 
 pub(super) fn revoke(txn: &mut Txn<'_>, identity: &mut Identity, id: DeviceId) -> Result<(), Stop> {
-    let device: Device = txn.get(id)?.ok_or(Code::NotFound)?;
+    let (device, worker) = (txn.get::<Device>(id)?, txn.get::<Worker>(id)?);
+    require(device.is_some() || worker.is_some(), Code::NotFound)?;
     require(id != txn.actor, Code::SelfRevoke)?;
     if let Some(authority) = txn.get::<Authority>(id)? {
         // Or a thief could describe the recovery key as a device, and then revoke it.
@@ -82,7 +86,10 @@ pub(super) fn revoke(txn: &mut Txn<'_>, identity: &mut Identity, id: DeviceId) -
         identity.live_sessions = identity.live_sessions.saturating_sub(authority.live_sessions);
         txn.put_free(id, &Authority { revoked: true, live_sessions: 0, ..authority })?;
     }
-    Ok(txn.show(id, &Device { revoked: true, ..device })?)
+    if let Some(worker) = worker {
+        txn.show(id, &Worker { revoked: true, available_until: 0, ..worker })?;
+    }
+    Ok(device.map_or(Ok(()), |device| txn.show(id, &Device { revoked: true, ..device }))?)
 }
 
 /// Refuses unless a relay may record things about this device.

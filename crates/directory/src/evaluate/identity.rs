@@ -41,6 +41,7 @@ pub(super) fn found(
         bytes: 0,
         ceiling: CEILING_BYTES,
         devices: 0,
+        workers: 0,
         live_sessions: 0,
         retained_sessions: 0,
         purged: false,

@@ -21,7 +21,7 @@ pub(super) fn admit(txn: &mut Txn<'_>, request: &LinkRequest) -> Result<(), Stop
 }
 
 /// The join, unless it has had this very decision before.
-fn undecided(txn: &Txn<'_>, code: &str, decision: &Decision) -> Result<Option<Join>, Stop> {
+pub(super) fn undecided(txn: &Txn<'_>, code: &str, decision: &Decision) -> Result<Option<Join>, Stop> {
     let join: Join = txn.get(code)?.ok_or(Code::RequestGone)?;
     match &join.decision {
         Some(first) => require(first == decision, Code::AlreadyDecided).map(|()| None),
@@ -29,7 +29,7 @@ fn undecided(txn: &Txn<'_>, code: &str, decision: &Decision) -> Result<Option<Jo
     }
 }
 
-fn decide(txn: &mut Txn<'_>, code: &str, join: Join, decision: Decision) -> Result<(), Stop> {
+pub(super) fn decide(txn: &mut Txn<'_>, code: &str, join: Join, decision: Decision) -> Result<(), Stop> {
     txn.put(code, &Undelivered { identity: txn.identity, code: code.to_owned() })?;
     Ok(txn.put(code, &Join { decision: Some(decision), ..join })?)
 }
@@ -44,7 +44,10 @@ pub(super) fn approve(
     let decision = Decision::Approved { root: identity.root, certificate, grant: grant.clone() };
     let Some(join) = undecided(txn, code, &decision)? else { return Ok(()) };
     let applicant = &join.request.applicant;
-    require(certificate.key == applicant.key && !grant.0.is_empty(), Code::BadRequest)?;
+    require(
+        certificate.key == applicant.key && !applicant.is_worker() && !grant.0.is_empty(),
+        Code::BadRequest,
+    )?;
     devices::require_unrevoked(txn, certificate.key.device())?;
     require(grant.0.len() <= GRANT_BYTES, Code::BadRequest)?;
     let platform = applicant.platform.clone();

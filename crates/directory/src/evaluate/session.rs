@@ -4,9 +4,9 @@ use super::txn::{Txn, cost};
 use super::{Fault, Stop, require};
 use crate::canonical::pack;
 use crate::id::is_plain;
-use crate::limits::{LIVE_SESSIONS, RETAINED_SESSIONS, SESSION_RESERVE_BYTES, WORD_BYTES};
+use crate::limits::{LIVE_SESSIONS, RETAINED_SESSIONS, SESSION_RESERVE_BYTES, WORD_BYTES, WORKER_SESSIONS};
 use crate::records::{Authority, Row, Session};
-use crate::{Answer, Change, Code, Hash, Identity, Signed};
+use crate::{Answer, Change, Code, Hash, Identity, Role, Signed};
 
 /// A command that is the next of its session.
 pub(super) struct Turn {
@@ -37,8 +37,12 @@ impl Turn {
             Some(Session { sequence, .. }) => sequence,
         };
         require(last.checked_add(1) == Some(command.sequence) && command.ack == last, Code::Conflict)?;
-        let has_room =
-            identity.live_sessions < LIVE_SESSIONS && identity.retained_sessions < RETAINED_SESSIONS;
+        let has_room = match txn.role {
+            Role::Worker => {
+                txn.get::<Authority>(txn.actor)?.is_some_and(|it| it.worker_sessions < WORKER_SESSIONS)
+            }
+            _ => identity.live_sessions < LIVE_SESSIONS && identity.retained_sessions < RETAINED_SESSIONS,
+        };
         require(last > 0 || has_room, Code::Capacity)?;
         let closes = command.change == Change::CloseSession {};
         Ok(Ok(Self { key, sequence: command.sequence, digest, opens: last == 0, closes }))
@@ -52,12 +56,19 @@ impl Turn {
         answer: &Answer,
     ) -> Result<(), Fault> {
         let Self { key, sequence, digest, opens, closes } = self;
-        identity.retained_sessions += u32::from(opens);
-        let more = i32::from(opens) - i32::from(closes);
-        if let Some(mut authority) = txn.get::<Authority>(txn.actor)?.filter(|_| more != 0) {
-            identity.live_sessions = identity.live_sessions.saturating_add_signed(more);
-            authority.live_sessions = authority.live_sessions.saturating_add_signed(more);
-            txn.put_free(txn.actor, &authority)?;
+        if let Some(before) = txn.get::<Authority>(txn.actor)? {
+            let mut authority = before.clone();
+            if txn.role == Role::Worker {
+                authority.worker_sessions += u32::from(opens);
+            } else {
+                let more = i32::from(opens) - i32::from(closes);
+                identity.retained_sessions += u32::from(opens);
+                identity.live_sessions = identity.live_sessions.saturating_add_signed(more);
+                authority.live_sessions = authority.live_sessions.saturating_add_signed(more);
+            }
+            if authority != before {
+                txn.put_free(txn.actor, &authority)?;
+            }
         }
         let value =
             within_reserve(&key, &Session { sequence, last: (!closes).then(|| (digest, answer.clone())) })?;

@@ -21,8 +21,11 @@ pub(crate) fn cost(key: &str, value: &[u8]) -> u64 {
 pub(super) struct Txn<'a> {
     rows: &'a RowSet,
     writes: RowSet,
+    pub(super) cluster: &'a str,
     pub(super) identity: IdentityId,
     pub(super) actor: DeviceId,
+    /// The actor's, once that has been looked up.
+    pub(super) role: Role,
     pub(super) now: u64,
     /// For a date that is only shown. The committed time stands still until a device vouches for a later one.
     pub(super) date: u64,
@@ -33,11 +36,22 @@ pub(super) struct Txn<'a> {
 }
 
 impl<'a> Txn<'a> {
-    pub(super) fn new(signed: &Signed, rows: &'a RowSet, now: u64) -> Self {
+    pub(super) fn new(signed: &'a Signed, rows: &'a RowSet, now: u64) -> Self {
         let (identity, actor) = (signed.command.identity, signed.actor);
-        let date =
-            if signed.command.change.role() == Role::Anchor { now.max(signed.command.now) } else { now };
-        Self { rows, writes: RowSet::new(), identity, actor, now, date, growth: 0, is_visible: false }
+        let (cluster, role) = (&signed.command.cluster, signed.command.change.role());
+        let date = if role == Role::Anchor { now.max(signed.command.now) } else { now };
+        Self {
+            rows,
+            writes: RowSet::new(),
+            cluster,
+            identity,
+            actor,
+            role,
+            now,
+            date,
+            growth: 0,
+            is_visible: false,
+        }
     }
 
     pub(super) fn get<T: Row>(&self, name: impl Display) -> Result<Option<T>, Fault> {

@@ -6,7 +6,7 @@ use http::request::Parts;
 
 use super::{Gateway, Host, lock, wrong_view};
 use crate::wire::Caller;
-use crate::{Code, Hash, IdentityId, Proof, Query, Refusal, Sender, Survey, Target, View};
+use crate::{Code, Hash, IdentityId, Proof, Query, Refusal, Role, Sender, Survey, Target, View};
 
 const MAX_REMEMBERED: usize = 4096;
 
@@ -45,6 +45,12 @@ pub(super) fn sender_of_hashed(head: &Parts, body: Hash) -> Result<Sender, Refus
     sender.ok_or_else(|| Refusal::new(Code::Unauthorized, wrong))
 }
 
+impl Caller {
+    pub(super) fn require_unrotated(self) -> Result<Self, Refusal> {
+        if self.rotated { Err(Code::Rotated.into()) } else { Ok(self) }
+    }
+}
+
 impl<H: Host> Gateway<H> {
     /// The one way in which a route reads for a device.
     pub(super) async fn query(&self, sender: Sender, query: Query) -> Result<View, Refusal> {
@@ -55,14 +61,21 @@ impl<H: Host> Gateway<H> {
         self.require_account(sender.identity()).await.map(|()| view)
     }
 
-    pub(super) async fn caller(&self, sender: Sender) -> Result<Caller, Refusal> {
-        let View::Caller(caller) = self.query(sender, Query::Caller).await? else { return Err(wrong_view()) };
+    /// The caller in either role, from a query that gives it.
+    pub(super) async fn device_or_worker(&self, sender: Sender, query: Query) -> Result<Caller, Refusal> {
+        let View::Caller(caller) = self.query(sender, query).await? else { return Err(wrong_view()) };
         Ok(caller)
+    }
+
+    /// The caller, if it is a person's own device.
+    pub(super) async fn caller(&self, sender: Sender) -> Result<Caller, Refusal> {
+        let caller = self.device_or_worker(sender, Query::Caller).await?;
+        if caller.role == Role::Personal { Ok(caller) } else { Err(Code::Unauthorized.into()) }
     }
 
     /// The caller, if its identity still takes changes.
     pub(super) async fn writer(&self, sender: Sender) -> Result<Caller, Refusal> {
-        Some(self.caller(sender).await?).filter(|caller| !caller.rotated).ok_or_else(|| Code::Rotated.into())
+        self.caller(sender).await?.require_unrotated()
     }
 
     pub(super) async fn require_account(&self, identity: IdentityId) -> Result<(), Refusal> {

@@ -33,7 +33,11 @@ impl<H: Host> Gateway<H> {
         }
         let makes_work = matches!(
             change,
-            Change::Approve { .. } | Change::Deny { .. } | Change::Retire { .. } | Change::Thaw { .. }
+            Change::Approve { .. }
+                | Change::EnrollWorker { .. }
+                | Change::Deny { .. }
+                | Change::Retire { .. }
+                | Change::Thaw { .. }
         );
         self.require_account(*identity).await?;
         let answer = self.host.submit(signed).await;

@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use crate::id::is_plain;
 use crate::limits::{BATCH, ID_BYTES, WORD_BYTES};
-use crate::{Applicant, Code, Hash, Hold, Query, Refusal, Rid};
+use crate::{Applicant, Code, DeviceId, Hash, Hold, Query, Refusal, Rid};
 
 /// Every route, by method and path.
-pub const ROUTES: [(&str, &str); 17] = [
+pub const ROUTES: [(&str, &str); 22] = [
     ("GET", "/v2/cluster/info"),
     ("POST", "/v1/link/requests"),
     ("GET", "/v1/link/requests/{code}"),
@@ -28,6 +28,11 @@ pub const ROUTES: [(&str, &str); 17] = [
     ("PUT", "/v2/frames/{shelf}/{rid}"),
     ("GET", "/v2/frames/{shelf}/{rid}"),
     ("POST", "/v2/receipts"),
+    ("GET", "/v2/worker"),
+    ("POST", "/v2/worker/receipts"),
+    ("GET", "/v2/workers"),
+    ("GET", "/v2/runs"),
+    ("GET", "/v2/runs/{id}"),
 ];
 
 /// Whether a request for `path` belongs to the [`Gateway`](crate::Gateway).
@@ -48,6 +53,7 @@ pub(super) enum Route {
     PutFrame { shelf: String, rid: Rid, sha256: Hash },
     GetFrame { shelf: String, rid: Rid, range: Range<u64> },
     Receipt,
+    RunReceipt,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,10 +83,7 @@ impl Route {
             ("GET", ["v2", "cluster", "doors"]) => Self::Doors,
             ("GET", ["v2", "me"]) => Self::Read(Query::Caller),
             ("GET", ["v2", "sessions", id]) => Self::Read(Query::Session(plain("session", id, WORD_BYTES)?)),
-            ("GET", ["v1", "dir", "list"]) if after.is_empty() => Self::Read(Query::Listing { after }),
-            ("GET", ["v1", "dir", "list"]) => {
-                Self::Read(Query::Listing { after: plain("cell", &after, ID_BYTES)? })
-            }
+            ("GET", ["v1", "dir", "list"]) => Self::Read(Query::Listing { after: cursor("cell", after)? }),
             ("GET", ["v1", "dir", "cells", id]) => Self::Read(Query::Cell(plain("cell", id, ID_BYTES)?)),
             ("GET", ["v1", "dir", "presence"]) => Self::Read(Query::Presence),
             ("GET", ["v1", "dir", "watch"]) => Self::Watch { holds: parse_holds(&holds)? },
@@ -98,6 +101,11 @@ impl Route {
                 Self::GetFrame { shelf: plain("shelf", shelf, ID_BYTES)?, rid: parse_rid(rid)?, range }
             }
             ("POST", ["v2", "receipts"]) => Self::Receipt,
+            ("GET", ["v2", "worker"]) => Self::Read(Query::Enrollment),
+            ("POST", ["v2", "worker", "receipts"]) => Self::RunReceipt,
+            ("GET", ["v2", "workers"]) => Self::Read(Query::Workers { after: worker_cursor(&after)? }),
+            ("GET", ["v2", "runs"]) => Self::Read(Query::Runs { after: cursor("run", after)? }),
+            ("GET", ["v2", "runs", id]) => Self::Read(Query::Run(plain("run", id, ID_BYTES)?)),
             _ => {
                 return Err(Refusal::new(
                     Code::NotFound,
@@ -118,6 +126,16 @@ pub(super) fn plain(thing: &str, id: &str, limit: usize) -> Result<String, Refus
         return Ok(id.to_owned());
     }
     Err(bad(format_args!("the id of a {thing} is 1 to {limit} letters, digits, `-` or `_`")))
+}
+
+/// Where a page begins. The first one begins after nothing.
+fn cursor(thing: &str, after: String) -> Result<String, Refusal> {
+    if after.is_empty() { Ok(after) } else { plain(thing, &after, ID_BYTES) }
+}
+
+fn worker_cursor(after: &str) -> Result<Option<DeviceId>, Refusal> {
+    let parsed = (!after.is_empty()).then(|| after.parse()).transpose();
+    parsed.map_err(|cause| bad(format_args!("that is not the id of a worker: {cause}")))
 }
 
 fn parse_rid(text: &str) -> Result<Rid, Refusal> {

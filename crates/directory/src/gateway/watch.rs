@@ -2,7 +2,7 @@
 
 use super::{Gateway, Host};
 use crate::wire::{Caller, Notice};
-use crate::{Change, Code, Hold, Refusal, Sender};
+use crate::{Change, Code, Hold, Query, Refusal, Sender};
 
 /// The state of one socket. Its host sends [`Watch::notice`] at once, calls [`Gateway::refresh`] when the
 /// identity's version has risen and [`Gateway::renew`] when a ping is answered, and closes it on any refusal.
@@ -38,13 +38,13 @@ impl Watch {
 impl<H: Host> Gateway<H> {
     pub(super) async fn watch(&self, sender: Sender, holds: Vec<Hold>) -> Result<Watch, Refusal> {
         let mut watch = Watch { sender, holds, version: 0, offset: 0 };
-        watch.note(&self.caller(sender).await?, self.host.now());
+        watch.note(&self.device_or_worker(sender, Query::Caller).await?, self.host.now());
         Ok(watch)
     }
 
     /// Checks the device's authority anew, behind the barrier, and reads the version.
     pub async fn refresh(&self, watch: &mut Watch) -> Result<(), Refusal> {
-        let caller = self.caller(watch.sender.still_there()).await?;
+        let caller = self.device_or_worker(watch.sender.still_there(), Query::Caller).await?;
         watch.note(&caller, self.host.now());
         Ok(())
     }

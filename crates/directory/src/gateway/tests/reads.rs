@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::limits::{COMMAND_BYTES, GRACE, SKEW};
-use crate::wire::{Caller, Info, Listing};
+use crate::wire::{AskRunReceipt, Caller, Info, Listing};
 use crate::{Identity, ROUTES, Survey, View};
 
 type Variation = fn(&Request<Bytes>) -> Request<Bytes>;
@@ -17,6 +17,9 @@ fn proven_requests() -> Vec<Request<Bytes>> {
             (_, "/v2/identities") => Device::new(8, 9).genesis(),
             (_, "/v2/receipts") => {
                 canonical::text(&AskReceipt { shelf: "shelf".into(), saved: saved(1, &[]) })
+            }
+            (_, "/v2/worker/receipts") => {
+                canonical::text(&AskRunReceipt { cell: "thesis".into(), saved: saved(1, &[]) })
             }
             _ => Vec::new(),
         };
