@@ -110,6 +110,13 @@ impl FromStr for PublicKey {
 #[serde(try_from = "String", into = "String")]
 pub struct Signature([u8; 64]);
 
+impl Signature {
+    /// The signature's bytes.
+    pub const fn as_bytes(&self) -> &[u8; 64] {
+        &self.0
+    }
+}
+
 impl FromStr for Signature {
     type Err = KeyError;
 

@@ -290,6 +290,8 @@ impl<S: Store> Member<S> {
         let from = envelope.from;
         match self.admit(&host, envelope)? {
             None | Some(Body::Knock(_) | Body::Greeting(_)) => {}
+            // Whoever asked sees what has come of it.
+            Some(Body::Recover) => drop(self.recover()?),
             Some(Body::Raft(step)) => self.step(from, step)?,
             Some(Body::Page(page)) => self.take_page(from, page),
             Some(Body::Fetch { snapshot, offset }) => self.give_page(from, snapshot, offset),

@@ -210,8 +210,10 @@ impl Witness {
             }
             (Some(_), FromNode::Roster(roster)) => self.learn(roster)?,
             (Some(host), FromNode::Mail(mail)) => {
-                self.actions
-                    .extend(mail.into_iter().map(|it| Action::Feed(Input::Mail(host.clone(), it.into()))));
+                for packed in mail {
+                    let envelope = unpack(&packed).map_err(|_| wrong_format())?;
+                    self.actions.push(Action::Feed(Input::Mail(host.clone(), envelope)));
+                }
             }
             _ => return Err(stranger()),
         }

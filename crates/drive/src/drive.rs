@@ -174,7 +174,8 @@ impl Drive {
         };
         namespace.ready().await?;
         let (namespace, who) = (namespace.clone(), who.clone());
-        let scope = Scope { namespace, who, space, home, limits: None, is_for_frames: false };
+        let scope =
+            Scope { namespace, who, space, home, limits: None, is_for_frames: false, is_seconded: false };
         Ok(Scope { limits: scope.current_limits(), ..scope })
     }
 }

@@ -1,7 +1,9 @@
 //! The one way into the area that is reserved for the workspaces' encrypted frames.
 //!
 //! Frames are files like any other to replication, scrubbing and evacuation. They are written once, to two
-//! nodes where there are two, and nothing here or anywhere else replaces or removes one.
+//! nodes where there are two, and nothing here or anywhere else changes or removes one.
+
+mod witness;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -69,22 +71,12 @@ impl Drive {
 impl Frames {
     /// Stores a frame, and returns once it has its holders. The same bytes may come again.
     pub async fn put(&self, name: &DrivePath, bytes: Bytes, sha256: Digest) -> Result<(), FrameError> {
-        let (scope, path) = (self.scope().await?, path_of(name)?);
-        let (size, condition) = (Some(bytes.len() as u64), Condition::absent());
-        let checksums = vec![Checksum { algorithm: Algorithm::Sha256, value: sha256.0.to_vec() }];
-        let options =
-            WriteOptions { size, condition, checksums, make_parents: true, ..WriteOptions::default() };
-        let write = async {
-            let mut upload = Upload::begin(scope.clone(), &Vpath::cluster(path.clone()), options).await?;
-            upload.write(bytes).await?;
-            upload.finish().await
-        };
-        match write.await {
+        match write(self.scope().await?, name, bytes, sha256, Condition::absent()).await {
             Err(DriveError::Precondition(_)) if self.find(name).await?.sha256() != Some(sha256) => {
                 Err(FrameError::Taken)
             }
             Err(DriveError::Precondition(_)) => self.require_held(std::slice::from_ref(name)).await,
-            written => Ok(written.map(drop)?),
+            written => Ok(written?),
         }
     }
 
@@ -96,9 +88,19 @@ impl Frames {
 
     /// Refuses unless each of these frames has a sound copy on as many nodes as a write of it needs.
     pub async fn require_held(&self, names: &[DrivePath]) -> Result<(), FrameError> {
+        self.require_held_by(names, self.0.frame_holders()).await
+    }
+
+    /// The same, for this many nodes.
+    pub async fn require_held_by(&self, names: &[DrivePath], needed: u8) -> Result<(), FrameError> {
         let paths = names.iter().map(path_of).collect::<Result<Arc<[_]>, _>>()?;
-        self.patiently(move |scope, view| paths.iter().try_for_each(|path| check_held(scope, view, path)))
-            .await
+        self.patiently(move |scope, view| {
+            paths.iter().try_for_each(|path| match count_holders(scope, view, path)? {
+                reached if reached < needed.into() => Err(FrameError::TooFewHolders { needed, reached }),
+                _ => Ok(()),
+            })
+        })
+        .await
     }
 
     /// The next page of the frames and folders that are anywhere below `folder`.
@@ -145,8 +147,31 @@ impl Frames {
     async fn scope(&self) -> Result<Scope, DriveError> {
         self.0.ready().await?;
         let (namespace, who, home) = (self.0.clone(), Principal::named(""), DrivePath::root());
-        Ok(Scope { namespace, who, space: Space::Cluster, home, limits: None, is_for_frames: true })
+        Ok(Scope {
+            namespace,
+            who,
+            space: Space::Cluster,
+            home,
+            limits: None,
+            is_for_frames: true,
+            is_seconded: false,
+        })
     }
+}
+
+async fn write(
+    scope: Scope,
+    name: &DrivePath,
+    bytes: Bytes,
+    sha256: Digest,
+    condition: Condition,
+) -> Result<(), DriveError> {
+    let size = Some(bytes.len() as u64);
+    let checksums = vec![Checksum { algorithm: Algorithm::Sha256, value: sha256.0.to_vec() }];
+    let options = WriteOptions { size, condition, checksums, make_parents: true, ..WriteOptions::default() };
+    let mut upload = Upload::begin(scope, &Vpath::cluster(path_of(name)?), options).await?;
+    upload.write(bytes).await?;
+    upload.finish().await.map(drop)
 }
 
 fn path_of(name: &DrivePath) -> Result<DrivePath, DriveError> {
@@ -161,16 +186,15 @@ fn file_at(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<Entry, Fra
     }
 }
 
-fn check_held(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<(), FrameError> {
+/// The nodes with a sound copy.
+fn count_holders(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<usize, FrameError> {
     let body = file_at(scope, view, path)?.body.ok_or(FrameError::Missing)?;
     let (copies, roster) =
         (view.copies(&body).map_err(DriveError::from)?, scope.namespace.peers()?.membership.roster());
     let sound = copies.iter().filter(|copy| copy.state == CopyState::Held);
     let volumes =
         sound.filter_map(|copy| KnownVolume::find(&roster, copy.volume)).filter(|it| !it.is_missing());
-    let reached = volumes.map(|it| &it.member.id).collect::<BTreeSet<_>>().len();
-    let needed = scope.namespace.frame_holders();
-    if reached < needed.into() { Err(FrameError::TooFewHolders { needed, reached }) } else { Ok(()) }
+    Ok(volumes.map(|it| &it.member.id).collect::<BTreeSet<_>>().len())
 }
 
 impl Namespace {

@@ -157,7 +157,7 @@ impl Namespace {
         found.iter().filter_map(|(known, copy)| Some((self.target(known)?, copy.body))).collect()
     }
 
-    fn is_doubtful(&self, known: &KnownVolume<'_>) -> bool {
+    pub(crate) fn is_doubtful(&self, known: &KnownVolume<'_>) -> bool {
         let failing =
             self.peers.iter().any(|peers| peers.membership.transport().is_failing(&known.member.id));
         !known.is_present() || failing

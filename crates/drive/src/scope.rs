@@ -24,6 +24,8 @@ pub(crate) struct Scope {
     pub(crate) limits: Option<Arc<Permissions>>,
     /// Whether this is the way in of [`Frames`](crate::Frames), and no user's.
     pub(crate) is_for_frames: bool,
+    /// Whether a write makes do with one node, because its second holder is outside the cluster.
+    pub(crate) is_seconded: bool,
 }
 
 impl Scope {

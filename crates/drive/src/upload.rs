@@ -216,7 +216,11 @@ impl Destination {
     }
 
     fn needed(&self) -> u8 {
-        self.scope.namespace.policy_for(&self.path).write_copies.max(1)
+        if self.scope.is_seconded {
+            1
+        } else {
+            self.scope.namespace.policy_for(&self.path).write_copies.max(1)
+        }
     }
 
     async fn on_enough_nodes<T, F>(&self, attempt: impl Fn(Target) -> F) -> (Vec<T>, Option<DriveError>)

@@ -10,9 +10,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use covey_directory::member::{self, ELECTION_TICKS, Reply, Request};
+use covey_directory::member::{self, ELECTION_TICKS, Envelope, Reply, Request};
 use covey_directory::{
-    Answer, Code, IdentityId, Query, Refusal, Sender, Signed, Signer, Status, Survey, View,
+    Answer, Code, IdentityId, Query, Refusal, Sender, Signed, Signer, Status, Survey, View, witness,
 };
 use covey_membership::{Liveness, Membership, Roster};
 use covey_model::{ClusterId, NodeId, Timing};
@@ -23,6 +23,7 @@ use tokio_util::task::TaskTracker;
 
 use self::actor::{Actor, Event};
 use self::post::Post;
+pub(crate) use self::post::gather;
 
 /// Events that wait for the thread. Whoever finds the queue full waits in turn.
 const QUEUE: usize = 1024;
@@ -35,6 +36,10 @@ struct Shared {
     events: mpsc::Sender<Event>,
     board: Arc<Board>,
     timing: Timing,
+    /// How the cluster's witness is doing, if it has one.
+    witness: watch::Sender<Option<member::Liveness>>,
+    /// Takes the mail for it while a line is open.
+    to_witness: Mutex<Option<mpsc::Sender<Envelope>>>,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -56,15 +61,16 @@ struct Company {
 }
 
 impl Company {
-    fn of(roster: &Roster) -> Self {
+    fn of(roster: &Roster, witness: Option<member::Liveness>) -> Self {
         let liveness = |liveness| match liveness {
             Liveness::Online => member::Liveness::Online,
             Liveness::Unknown => member::Liveness::Quiet,
             Liveness::Offline => member::Liveness::Offline,
         };
+        let peers = roster.peers().map(|peer| (peer.id.to_string(), liveness(peer.liveness)));
         Self {
             cluster: roster.cluster.as_ref().map(|cluster| cluster.id),
-            others: roster.peers().map(|peer| (peer.id.to_string(), liveness(peer.liveness))).collect(),
+            others: peers.chain(witness.map(|liveness| (witness::HOST.to_owned(), liveness))).collect(),
         }
     }
 }
@@ -72,7 +78,12 @@ impl Company {
 impl Group {
     /// Starts the member whose state is under `data`. One whose store cannot be used says so in its
     /// [standing](Self::standing), and the node runs without it.
-    pub async fn start(data: &Path, membership: Membership, timing: Timing) -> io::Result<Self> {
+    pub async fn start(
+        data: &Path,
+        membership: Membership,
+        has_witness: bool,
+        timing: Timing,
+    ) -> io::Result<Self> {
         let (events, inbox) = mpsc::channel(QUEUE);
         let board = Arc::new(Board {
             status: watch::Sender::default(),
@@ -81,10 +92,13 @@ impl Group {
             keys: Mutex::new([(); 2].map(|()| Signer::from_seed(&rand::random()))),
         });
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
-        let group = Self(Arc::new(Shared { events, board: board.clone(), timing, tasks, stop }));
+        let (witness, mut livenesses) = watch::channel(has_witness.then_some(member::Liveness::Quiet));
+        let to_witness = Mutex::default();
+        let group =
+            Self(Arc::new(Shared { events, board: board.clone(), timing, witness, to_witness, tasks, stop }));
 
         let mut rosters = membership.watch();
-        let company = Company::of(&rosters.borrow_and_update());
+        let company = Company::of(&rosters.borrow_and_update(), *livenesses.borrow_and_update());
         let post = Post::new(group.clone(), &membership);
         let actor = Actor::new(data.join("directory"), membership.id().to_string(), timing, board, post);
         let (opened, has_opened) = oneshot::channel();
@@ -94,7 +108,7 @@ impl Group {
             drop(running);
         })?;
         group.spawn(group.clone().tick());
-        group.spawn(group.clone().follow(rosters, company));
+        group.spawn(group.clone().follow(rosters, livenesses, company));
         let _ = has_opened.await;
         Ok(group)
     }
@@ -133,6 +147,33 @@ impl Group {
     /// Moves the vote of a node that is about to leave, and gives it none for a minute.
     pub async fn vacate(&self, node: &NodeId) -> Result<(), Refusal> {
         self.ask(Request::Vacate(node.to_string())).await.map(drop)
+    }
+
+    /// The same for the witness.
+    pub(crate) async fn vacate_witness(&self) -> Result<(), Refusal> {
+        self.ask(Request::Vacate(witness::HOST.to_owned())).await.map(drop)
+    }
+
+    /// Says how the witness is doing, or that there is none.
+    pub(crate) fn see_witness(&self, liveness: Option<member::Liveness>) {
+        self.0.witness.send_replace(liveness);
+    }
+
+    /// The mail for the witness from now on. What comes once this is dropped is lost.
+    pub(crate) fn mail_for_witness(&self) -> mpsc::Receiver<Envelope> {
+        let (queue, queued) = mpsc::channel(QUEUE);
+        *self.0.to_witness.lock() = Some(queue);
+        queued
+    }
+
+    /// Takes mail from the witness.
+    pub(crate) async fn hear_witness(&self, mail: Vec<Envelope>) {
+        self.tell(Event::Mail(witness::HOST.to_owned(), mail, None)).await;
+    }
+
+    /// Mail to the witness may have been lost.
+    pub(crate) async fn miss_witness(&self) {
+        self.tell(Event::Unreachable(witness::HOST.to_owned())).await;
     }
 
     /// The key with which this member records what happened outside the log.
@@ -183,7 +224,8 @@ impl Group {
         let _ = self.0.events.send(event).await;
     }
 
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+    /// Runs a task until the member stops.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.0.tasks.spawn(self.0.stop.clone().run_until_cancelled_owned(task));
     }
 
@@ -195,9 +237,14 @@ impl Group {
         }
     }
 
-    async fn follow(self, mut rosters: watch::Receiver<Arc<Roster>>, mut known: Company) {
-        while rosters.changed().await.is_ok() {
-            let company = Company::of(&rosters.borrow_and_update());
+    async fn follow(
+        self,
+        mut rosters: watch::Receiver<Arc<Roster>>,
+        mut witness: watch::Receiver<Option<member::Liveness>>,
+        mut known: Company,
+    ) {
+        while tokio::select! { it = rosters.changed() => it.is_ok(), it = witness.changed() => it.is_ok() } {
+            let company = Company::of(&rosters.borrow_and_update(), *witness.borrow_and_update());
             if company != known {
                 known = company.clone();
                 self.tell(Event::Company(company)).await;

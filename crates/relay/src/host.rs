@@ -9,15 +9,17 @@ use covey_directory::{
     Answer, Applicant, Code, FrameName, Hash, Host, IdentityId, LinkCall, LinkView, Origin, Query, Refusal,
     Sender, Signed, Signer, Survey, View,
 };
-use covey_drive::{Download, DriveError, ErrorKind, FrameError, Frames};
+use covey_drive::{Download, DriveError};
 use covey_identity::{AuthError, Caller, Identity, Intent};
 use covey_membership::{Member, Membership};
-use covey_model::{Digest, DrivePath, Time};
+use covey_model::Time;
 use http::{HeaderMap, Method, StatusCode};
 use tokio::sync::Notify;
 
 use crate::Group;
+use crate::holders::Holders;
 use crate::links::Links;
+use crate::witness::Witness;
 
 /// How long an account that another node has just made may need to get here.
 const ACCOUNT_LAG: Duration = Duration::from_secs(1);
@@ -26,7 +28,8 @@ pub(crate) struct NodeHost {
     pub(crate) group: Group,
     pub(crate) membership: Membership,
     pub(crate) identity: Identity,
-    pub(crate) frames: Frames,
+    pub(crate) holders: Holders,
+    pub(crate) witness: Witness,
     pub(crate) links: Links,
     pub(crate) duties: Notify,
 }
@@ -115,16 +118,15 @@ impl Host for NodeHost {
     }
 
     async fn put_frame(&self, name: &FrameName, bytes: Bytes, sha256: Hash) -> Result<(), Refusal> {
-        self.frames.put(&path_of(name)?, bytes, Digest(sha256.0)).await.map_err(refuse_frame)
+        self.holders.put(name, bytes, sha256).await
     }
 
     async fn get_frame(&self, name: &FrameName, range: Range<u64>) -> Result<Download, Refusal> {
-        self.frames.read(&path_of(name)?, range).await.map_err(refuse_frame)
+        self.holders.get(name, range).await
     }
 
     async fn require_frames(&self, names: &[FrameName]) -> Result<(), Refusal> {
-        let paths = names.iter().map(path_of).collect::<Result<Vec<_>, _>>()?;
-        self.frames.require_held(&paths).await.map_err(refuse_frame)
+        self.holders.require(names).await
     }
 
     async fn list_frames(
@@ -132,16 +134,7 @@ impl Host for NodeHost {
         store: IdentityId,
         after: Option<&FrameName>,
     ) -> Result<Vec<FrameName>, Refusal> {
-        let (folder, mut after) = (path_of(&store)?, after.map(path_of).transpose()?);
-        loop {
-            let mut page = self.frames.walk(&folder, after.as_ref()).await.map_err(refuse_frame)?;
-            let names: Vec<_> =
-                page.iter().filter_map(|path| FrameName::parse(&path.as_str()[1..])).collect();
-            after = page.pop();
-            if after.is_none() || !names.is_empty() {
-                return Ok(names);
-            }
-        }
+        self.holders.list(store, after).await
     }
 
     fn post_link(&self, applicant: Applicant, address: &str) -> Result<LinkView, Refusal> {
@@ -161,10 +154,6 @@ impl Host for NodeHost {
     }
 }
 
-fn path_of(name: &impl ToString) -> Result<DrivePath, Refusal> {
-    name.to_string().parse().map_err(|cause| Refusal::new(Code::BadRequest, cause))
-}
-
 fn refuse_login(error: AuthError) -> Refusal {
     let code = match error.status() {
         StatusCode::TOO_MANY_REQUESTS => Code::TooMany,
@@ -172,27 +161,4 @@ fn refuse_login(error: AuthError) -> Refusal {
         _ => Code::Unauthorized,
     };
     Refusal::new(code, error)
-}
-
-/// In a device's terms, to which the drive's paths and policies mean nothing.
-fn refuse_frame(error: FrameError) -> Refusal {
-    match error {
-        FrameError::Missing => Refusal::new(Code::NotFound, "the cluster has no such frame"),
-        FrameError::Taken => Refusal::new(Code::Exists, "other bytes are stored under this frame's name"),
-        FrameError::TooFewHolders { needed, reached } => unavailable(format_args!(
-            "a workspace's data must be stored on {needed} node(s) and only {reached} could take it; \
-             bring back a node that has a volume, or remove one that is lost for good"
-        )),
-        FrameError::Drive(DriveError::WrongChecksum { .. }) => {
-            Refusal::new(Code::BadRequest, "the frame does not have the hash that was signed; send it again")
-        }
-        FrameError::Drive(DriveError::NoCopy { .. }) => unavailable(
-            "no node that has this part of the workspace can be reached; `covey status` says which are down",
-        ),
-        FrameError::Drive(error @ DriveError::NoVolume) => Refusal::new(Code::Capacity, error),
-        FrameError::Drive(error) if error.kind() == ErrorKind::Full => {
-            Refusal::new(Code::Capacity, "the cluster's volumes are full; free some room, or add a volume")
-        }
-        FrameError::Drive(error) => unavailable(error),
-    }
 }

@@ -14,9 +14,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::body::Intake;
+use crate::holders::Holders;
 use crate::host::NodeHost;
 use crate::links::Links;
 use crate::socket::Seats;
+use crate::witness::Witness;
 use crate::{Group, duties};
 
 /// A node's part in the directory. Cheap to clone.
@@ -41,19 +43,24 @@ impl Relay {
         frames: Frames,
         timing: Timing,
     ) -> io::Result<Self> {
-        let group = Group::start(data, membership.clone(), timing).await?;
+        // A member that began without its witness would take it for removed, and give its vote up.
+        let group = Group::start(data, membership.clone(), frames.witness().is_some(), timing).await?;
+        let witness = Witness::new(membership.clone(), frames.clone(), timing);
         let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
         let links = Links::serve(membership.clone(), timing, stopping.clone());
-        let host = NodeHost { group, membership, identity, frames, links, duties: Notify::new() };
+        let holders = Holders::new(frames, witness.clone());
+        let host = NodeHost { group, membership, identity, holders, witness, links, duties: Notify::new() };
         let (gateway, intake, seats) = (Gateway::new(host), Intake::new(timing), Seats::default());
         let relay = Self(Arc::new(Shared { gateway, timing, intake, seats, tasks, stopping }));
         relay.keep_running(duties::run(relay.clone()));
+        relay.group().spawn(relay.host().witness.clone().attend(relay.group().clone()));
         Ok(relay)
     }
 
     /// Whether the directory has any identity, for a node that has not started its relay.
     pub async fn is_in_use(data: &Path, membership: Membership, timing: Timing) -> io::Result<bool> {
-        let group = Group::start(data, membership, timing).await?;
+        // This member has no line, and must not conclude that a witness has gone.
+        let group = Group::start(data, membership, true, timing).await?;
         let is_empty = group.standing().borrow().is_empty;
         group.stop().await;
         Ok(!is_empty)

@@ -2,9 +2,11 @@
 
 mod identities;
 pub(crate) mod roll_call;
+pub(super) mod witness;
 
 use axum::Json;
 use axum::response::NoContent;
+use covey_directory::witness::HOST;
 use covey_directory::{IdentityId, Status};
 use covey_membership::MembershipError;
 use futures_util::future::join_all;
@@ -16,7 +18,7 @@ use crate::route::Call;
 
 pub(super) async fn show(call: Call) -> Result<Json<wire::Directory>, ApiError> {
     let relay = call.node.relay()?;
-    let Voters { state, members, summary } = voters(&call.node, call.who.admin).await?;
+    let Voters { state, members, summary, witness } = voters(&call.node, call.who.admin).await?;
     let identities = match state {
         DirectoryState::Safe | DirectoryState::Fragile => {
             identities::list(relay, &call.who).await.map_err(|it| it.message)
@@ -24,10 +26,10 @@ pub(super) async fn show(call: Call) -> Result<Json<wire::Directory>, ApiError> 
         _ => Err("devices and workspaces cannot be listed until this node reaches a majority".to_owned()),
     };
     // Only a read that was answered shows that the leader still leads.
-    let leader = identities.as_ref().ok().and_then(|_| relay.status().leader?.parse().ok());
+    let leader = identities.as_ref().ok().and_then(|_| roll_call::id_of(&relay.status().leader?).ok());
     let (survives_loss, missing) = (state == DirectoryState::Safe, identities.as_ref().err().cloned());
     let identities = identities.ok();
-    Ok(Json(wire::Directory { state, summary, leader, members, survives_loss, identities, missing }))
+    Ok(Json(wire::Directory { state, summary, leader, members, witness, survives_loss, identities, missing }))
 }
 
 pub(super) async fn raise_ceiling(mut call: Call) -> Result<NoContent, ApiError> {
@@ -59,6 +61,7 @@ struct Voters {
     state: DirectoryState,
     summary: String,
     members: Vec<DirectoryMember>,
+    witness: Option<wire::Witness>,
 }
 
 async fn voters(node: &Node, is_for_admin: bool) -> Result<Voters, ApiError> {
@@ -66,15 +69,28 @@ async fn voters(node: &Node, is_for_admin: bool) -> Result<Voters, ApiError> {
     if roster.cluster.is_none() {
         return Err(MembershipError::NoCluster.into());
     }
-    let Status { seats, fault, .. } = node.relay()?.status();
-    let members = join_all(seats.iter().map(|seat| roll_call::member(node, seat))).await;
-    let mut members = members.into_iter().collect::<Result<Vec<_>, _>>()?;
-    members.sort_by(|one, other| (one.role, &one.name).cmp(&(other.role, &other.name)));
+    let relay = node.relay()?;
+    let Status { seats, fault, .. } = relay.status();
+    let (hosted, at_home): (Vec<_>, Vec<_>) = seats.iter().partition(|seat| seat.host == HOST);
+    let nodes = join_all(at_home.iter().map(|seat| roll_call::member(node, seat)));
+    let (nodes, view) = tokio::join!(nodes, relay.witness());
+    let hosted = hosted.iter().map(|seat| roll_call::witness(seat, view.as_ref()));
+    let mut members = nodes.into_iter().chain(hosted).collect::<Result<Vec<_>, _>>()?;
+    members.sort_by_cached_key(|it| (it.role, it.witness, it.name.clone()));
     // A fault names files of this machine.
     let fault = fault.as_deref().map(|why| if is_for_admin { why } else { "an administrator can see why" });
     let holders = roster.members.iter().filter(|member| !member.volumes.is_empty()).count();
-    let (state, summary) = judge(&members, holders, fault);
-    Ok(Voters { state, summary, members })
+    let (state, summary) = match (judge(&members, holders, fault), roll_call::cut_off(node, &members).await?)
+    {
+        ((DirectoryState::Safe, _), Some(name)) => (
+            DirectoryState::Fragile,
+            format!(
+                "workspaces would not survive the loss of another voter, because {name} cannot reach the witness"
+            ),
+        ),
+        (verdict, _) => verdict,
+    };
+    Ok(Voters { state, summary, members, witness: view.map(|view| witness::describe(view, &seats)) })
 }
 
 /// `holders` is the number of nodes with a volume.
@@ -129,6 +145,7 @@ mod tests {
             role: if "Vv".contains(letter) { DirectoryRole::Voter } else { DirectoryRole::Learner },
             reachable: letter.is_uppercase(),
             unusable: false,
+            witness: false,
         };
         ('a'..).zip(letters.chars()).map(member).collect()
     }

@@ -1,5 +1,7 @@
 //! `covey directory`.
 
+mod witness;
+
 use std::io::{self, BufRead, Read};
 
 use clap::{Args, Subcommand};
@@ -40,15 +42,20 @@ enum Action {
         #[arg(long)]
         yes: bool,
     },
+    /// Give two machines a third vote, from a hosted member
+    Witness(witness::Witness),
 }
 
 impl Directory {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
-        let directory: wire::Directory = client.ask(Call::get("/directory")).await?;
+        let directory = client.ask(Call::get("/directory"));
         match self.action.unwrap_or(Action::Status) {
-            Action::Status => print(&directory, out),
-            Action::Ceiling { identity, size } => raise(directory, identity.trim(), size, client, out).await,
-            Action::Recover { yes } => recover(&directory, yes, client, out).await,
+            Action::Status => print(&directory.await?, out),
+            Action::Ceiling { identity, size } => {
+                raise(directory.await?, identity.trim(), size, client, out).await
+            }
+            Action::Recover { yes } => recover(&directory.await?, yes, client, out).await,
+            Action::Witness(witness) => witness.run(client, out).await,
         }
     }
 }
@@ -59,6 +66,10 @@ fn print(directory: &wire::Directory, out: Output) -> Result<(), Error> {
         out.text("")?;
         let rows = directory.members.iter().map(|member| member_row(member, directory));
         out.table(["NAME", "ROLE", "STATE", "ID"], rows)?;
+    }
+    if let Some(witness) = &directory.witness {
+        out.text("")?;
+        out.text(format_args!("The witness at {} {}.", witness.url, witness::state(witness)))?;
     }
     out.text("")?;
     match directory.identities.as_deref() {

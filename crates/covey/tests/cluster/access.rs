@@ -49,7 +49,7 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Anyone, "/", "GET:login GET:share"),
     (Users, "/", "GET:files GET:trash GET:links GET:conflicts GET:jobs GET:account"),
     (Users, "/", "GET:workspaces GET:api/v1/directory"),
-    (Admins, "/api/v1/directory/", "recover PUT:identities/{id}/ceiling"),
+    (Admins, "/api/v1/directory/", "recover PUT:identities/{id}/ceiling GET:witnesses PUT,DELETE:witness"),
     (Admins, "/", "GET:start GET:cluster GET:settings"),
     (Users, "/api/v1/", "GET:files/names GET:files/search GET:files/thumbnail GET:files/zip GET:trash/size"),
     (Users, "/api/v1/", "GET,POST:shares DELETE:shares/{id} GET,PUT:me/language"),

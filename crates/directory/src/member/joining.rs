@@ -10,7 +10,7 @@ use super::log::{Log, Position, is_seating};
 use super::message::Body;
 use super::seating::{Seat, Seating};
 use super::{ELECTION_TICKS, Envelope, Halt, Liveness, Member, start_raft};
-use crate::{Code, Key, Refusal, Store};
+use crate::{Code, Key, Refusal, Store, witness};
 
 const FIRST_EPOCH: u64 = 1;
 /// The longest pause between knocks.
@@ -143,7 +143,7 @@ impl<S: Store> Member<S> {
             (Some(own), Some(other)) => own.group != other.group,
             _ => true,
         };
-        if is_for_me && !is_foreign {
+        if is_for_me && (!is_foreign || matches!(body, Body::Recover)) {
             return Ok(Some(body));
         }
         if !matches!(body, Body::Greeting(_)) {
@@ -212,13 +212,22 @@ impl<S: Store> Member<S> {
         let is_heard =
             |seat: &Seat| seat.host == self.settings.host || heard().any(|(host, ..)| *host == seat.host);
         let has_majority = self.disk.seating.has_majority(|seat| is_heard(seat) && !self.is_replaced(seat));
-        let best = heard().max_by_key(|(_, rank, card)| (*rank, card.last));
+        let best = heard().max_by_key(|(host, rank, card)| (*rank, card.last, *host != witness::HOST));
+        let better = best.filter(|(_, rank, card)| (*rank, card.last) > own).map(|(host, ..)| host.clone());
         Ok(if has_majority || self.leader().is_some() {
             Err(Refusal::new(
                 Code::Conflict,
                 "a majority of the directory's voters answers; there is nothing to recover",
             ))
-        } else if let Some((host, ..)) = best.filter(|(_, rank, card)| (*rank, card.last) > own) {
+        } else if better.as_deref() == Some(witness::HOST) {
+            let id = self.peers.get(witness::HOST).map(|peer| peer.id);
+            self.post(witness::HOST.to_owned(), id, Body::Recover);
+            Err(Refusal::new(
+                Code::Unavailable,
+                "the witness has the newest copy of the directory, and has been asked to go on from it; \
+                 see `covey directory status` in a moment",
+            ))
+        } else if let Some(host) = better {
             Err(Refusal::new(
                 Code::Conflict,
                 format!("node {host} has a newer copy of the directory; recover there"),
@@ -259,9 +268,10 @@ impl<S: Store> Member<S> {
         Ok(())
     }
 
+    /// Never a witness.
     fn founder(&self) -> &str {
-        let least = self.roster.iter().flat_map(BTreeMap::keys).next();
-        least.map_or(&self.settings.host, |least| least.min(&self.settings.host))
+        let hosts = self.roster.iter().flat_map(BTreeMap::keys).chain([&self.settings.host]);
+        hosts.filter(|host| *host != witness::HOST).min().map_or("", String::as_str)
     }
 
     fn card(&self) -> Card {

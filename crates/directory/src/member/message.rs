@@ -46,6 +46,8 @@ pub(super) enum Body {
     Knock(Card),
     /// The answer to a knock, or to mail from a group that must give way.
     Greeting(Card),
+    /// To a witness that has the best copy, since nobody can log in there and ask it to recover.
+    Recover,
     Raft(Step),
     Page(Page),
     Fetch {

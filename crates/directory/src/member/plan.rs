@@ -1,5 +1,6 @@
 //! The leader's next step towards the seating that the cluster should have: three voters where there are
-//! three machines, else one, and everyone else a learner.
+//! three machines, else one, and everyone else a learner. A witness counts as a machine, but votes only for
+//! want of a third node, and leads only until a node can.
 
 use raft::eraftpb::ConfChangeTransition;
 
@@ -52,12 +53,12 @@ fn plan(
     let mut fit: Vec<_> = seats()
         .filter(|seat| shape(seat) <= if seat.votes { Shape::Offline } else { Shape::CaughtUp })
         .collect();
-    fit.sort_by_key(|seat| (shape(seat) == Shape::Offline, !seat.votes, shape(seat)));
+    fit.sort_by_key(|seat| (shape(seat) == Shape::Offline, seat.is_witness(), !seat.votes, shape(seat)));
     let machines = seats().filter(|seat| shape(seat) <= Shape::Offline).count();
     let loses_a_voter = seats().any(|seat| seat.votes && shape(seat) >= Shape::Leaving);
-    let chosen: Vec<_> = match fit.first()? {
+    let chosen: Vec<_> = match fit.iter().find(|seat| !seat.is_witness() && shape(seat) <= Shape::CaughtUp)? {
         heir if heir.id != leader && heir.votes => return Some(Move::HandOver(heir.id)),
-        // The leader is leaving and is the only voter, so its heir needs a vote first.
+        // No node that votes can take over, so the heir needs a vote first.
         heir if heir.id != leader => vec![leader, heir.id],
         _ if fit.len() >= 3 => fit[..3].iter().map(|seat| seat.id).collect(),
         _ if machines < 3 || loses_a_voter => vec![leader],

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use raft::eraftpb::{ConfChangeSingle, ConfChangeTransition, ConfChangeType, ConfChangeV2, ConfState};
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Role};
+use crate::{Key, Role, witness};
 
 /// One member's place. A machine that lost its store gets another.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,12 @@ pub(super) struct Seat {
     pub(super) anchor: Key,
     pub(super) effects: Key,
     pub(super) votes: bool,
+}
+
+impl Seat {
+    pub(super) fn is_witness(&self) -> bool {
+        self.host == witness::HOST
+    }
 }
 
 /// Every entry that changes it holds all of it.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::HOST;
 use crate::member::Envelope;
@@ -84,8 +85,8 @@ pub enum FromNode {
     },
     /// Once it is welcome, and after each change.
     Roster(Roster),
-    /// For the witness's member.
-    Mail(Vec<Envelope>),
+    /// For the witness's member: envelopes that were packed one by one.
+    Mail(Vec<ByteBuf>),
 }
 
 /// What the witness says on a line.

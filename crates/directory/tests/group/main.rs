@@ -6,4 +6,5 @@ mod contest;
 mod log;
 mod seats;
 mod storm;
+mod witness;
 mod world;

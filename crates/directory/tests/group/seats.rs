@@ -6,14 +6,14 @@ use covey_directory::{Change, Code, Holder};
 use crate::contest::{CELL, Contender};
 use crate::world::{SECOND, World};
 
-fn with_cell(hosts: &[&str]) -> (World, Contender) {
+pub(crate) fn with_cell(hosts: &[&str]) -> (World, Contender) {
     let mut devices = [Contender::new(0)];
     let world = World::with_cell(1, hosts, &mut devices);
     let [ann] = devices;
     (world, ann)
 }
 
-fn retake(world: &mut World, host: &str, ann: &mut Contender, fence: u64) -> Result<Code, Code> {
+pub(crate) fn retake(world: &mut World, host: &str, ann: &mut Contender, fence: u64) -> Result<Code, Code> {
     let expected = Holder { device: ann.id(), fence };
     world.change(host, ann, Change::Acquire { cell: CELL.into(), expected, force: false })
 }

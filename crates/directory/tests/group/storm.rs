@@ -1,7 +1,7 @@
 //! Contenders under crashes, power cuts, lost disks, partitions, lossy wires and changes of membership.
 
 use covey_directory::member::{Reply, Request};
-use covey_directory::{Change, Code, Query, View};
+use covey_directory::{Change, Code, Query, View, witness};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -124,7 +124,8 @@ impl Storm {
 
 fn history(seed: u64, skips_barrier: bool) -> Vec<Timed> {
     let mut devices: Vec<_> = (0..4).map(Contender::new).collect();
-    let mut world = World::with_cell(seed, &["a", "b", "c"], &mut devices);
+    let third = if seed % 4 < 2 { "c" } else { witness::HOST };
+    let mut world = World::with_cell(seed, &["a", "b", third], &mut devices);
     (world.loss, world.skips_barrier) = ([0.0, 0.02, 0.1][seed as usize % 3], skips_barrier);
     world.hosts().iter().for_each(|host| world.start(host));
     let clients = devices.into_iter().map(|device| Client { device, doing: None, waits: (0, 0) }).collect();

@@ -11,7 +11,7 @@ use covey_directory::member::{
 use covey_directory::wire::CellView;
 use covey_directory::{
     Answer, Batch, Change, Code, Command, Fault, Hash, Query, Refusal, Signed, Status, Store, StoreError,
-    Target, View, pack, unpack,
+    Target, View, pack, unpack, witness,
 };
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -260,7 +260,7 @@ impl World {
         (0..steps).for_each(|_| self.advance());
     }
 
-    /// Until every machine has one seat, the right number vote, and all have applied the same.
+    /// Until every machine has one seat, the right ones vote, a node leads, and all have applied the same.
     #[track_caller]
     pub(crate) fn settle(&mut self) {
         self.until("the group to settle", |world| {
@@ -270,6 +270,9 @@ impl World {
             status.seats.len() == hosts.len()
                 && status.seats.iter().all(|seat| !seat.is_lost && hosts.contains(&seat.host))
                 && world.voters(&leader).len() == if hosts.len() < 3 { 1 } else { 3 }
+                && leader != witness::HOST
+                && world.voters(&leader).iter().any(|it| it == witness::HOST)
+                    == (hosts.len() == 3 && world.machines.contains_key(witness::HOST))
                 && hosts.iter().all(agrees)
         });
         // For the last of it to reach the disks.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use covey_acn::{Call, Refusal, Reply, Request, Transport};
 use covey_directory::member::{Envelope, Liveness};
-use covey_directory::{pack, unpack};
+use covey_directory::{pack, unpack, witness};
 use covey_membership::Membership;
 use covey_model::NodeId;
 use http::StatusCode;
@@ -73,7 +73,10 @@ impl Post {
     }
 
     fn queue(&mut self, host: &str, envelope: Envelope) {
-        if !self.queues.contains_key(host)
+        if host == witness::HOST {
+            let _is_lost = self.group.0.to_witness.lock().as_ref().map(|queue| queue.try_send(envelope));
+            return;
+        } else if !self.queues.contains_key(host)
             && let Ok(peer) = host.parse()
         {
             let (queue, queued) = mpsc::channel(QUEUE);
@@ -108,7 +111,7 @@ async fn carry(group: Group, transport: Transport, peer: NodeId, mut queued: mps
 }
 
 /// The envelopes for one call.
-async fn gather(first: Envelope, queued: &mut mpsc::Receiver<Envelope>) -> Vec<ByteBuf> {
+pub(crate) async fn gather(first: Envelope, queued: &mut mpsc::Receiver<Envelope>) -> Vec<ByteBuf> {
     let (due, mut next) = (Instant::now() + HOLD_BACK, Some(first));
     let (mut packed, mut bytes, mut can_wait) = (Vec::new(), 0, true);
     while let Some(envelope) = next {

@@ -12,8 +12,10 @@ pub struct Directory {
     pub summary: String,
     /// The voter that orders the changes; none without a majority.
     pub leader: Option<NodeId>,
-    /// The nodes that have a copy, the voters first.
+    /// The machines that have a copy, the voters first.
     pub members: Vec<DirectoryMember>,
+    /// The cluster's witness, if it has one.
+    pub witness: Option<Witness>,
     /// Whether the voters that answer now would still be a majority without any one of them.
     pub survives_loss: bool,
     /// All of them for an administrator, else those of the caller's account. None if they cannot be read.
@@ -38,10 +40,10 @@ pub enum DirectoryState {
     Halted,
 }
 
-/// A node's place in the directory.
+/// A machine's place in the directory.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DirectoryMember {
-    /// Its id.
+    /// Its id, or `witness`.
     pub node: NodeId,
     /// Its name or, once it has left the cluster, its id.
     pub name: String,
@@ -51,6 +53,36 @@ pub struct DirectoryMember {
     pub reachable: bool,
     /// Whether it runs, but the copy that this place is for is damaged or gone.
     pub unusable: bool,
+    /// Whether it is the witness, and no node.
+    #[serde(default)]
+    pub witness: bool,
+}
+
+/// A hosted member that lends the cluster a vote and a bucket.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Witness {
+    /// Where it is.
+    pub url: String,
+    /// None until it has been given a copy.
+    pub role: Option<DirectoryRole>,
+    /// Why it did not answer this node just now.
+    pub trouble: Option<String>,
+}
+
+/// `PUT /directory/witness`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AddWitness {
+    /// It begins with `https://`, unless it is on the node's own machine.
+    pub url: String,
+    /// The one that it was deployed with. It is not kept.
+    pub password: String,
+}
+
+/// What `DELETE /directory/witness` answers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemovedWitness {
+    /// Whether it has forgotten the directory, so that another cluster can have it.
+    pub released: bool,
 }
 
 /// What a member does.
