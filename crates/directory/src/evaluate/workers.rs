@@ -74,14 +74,8 @@ pub(super) fn police(txn: &Txn<'_>, identity: &Identity, change: &Change) -> Res
 
     let Some(cell) = cells::named(change) else { return Ok(()) };
     let slot = slot_of(txn, &worker, cell)?;
-    match change {
-        Change::Claim { run } => {
-            require(slot.active && slot.run == *run && run.incarnation == worker.incarnation, Code::Conflict)
-        }
-        // The cell's title is under a key that the worker lacks.
-        Change::Publish { title, .. } => require(title.0.is_empty(), Code::Unauthorized),
-        _ => Ok(()),
-    }
+    let Change::Claim { run } = change else { return Ok(()) };
+    require(slot.active && slot.run == *run && run.incarnation == worker.incarnation, Code::Conflict)
 }
 
 fn slot_of(txn: &Txn<'_>, worker: &Worker, cell: &str) -> Result<Slot, Stop> {

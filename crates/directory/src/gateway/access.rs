@@ -54,11 +54,14 @@ impl Caller {
 impl<H: Host> Gateway<H> {
     /// The one way in which a route reads for a device.
     pub(super) async fn query(&self, sender: Sender, query: Query) -> Result<View, Refusal> {
-        let view = self.host.query(sender, query).await?;
-        if let View::Caller(caller) = &view {
-            lock(&self.accounts).remember(sender.identity(), &caller.account);
+        let found = self.host.query(sender, query).await;
+        match &found {
+            Ok(View::Caller(caller)) => lock(&self.accounts).remember(sender.identity(), &caller.account),
+            // That a thing is absent is an answer too, and not for a removed account.
+            Err(refusal) if refusal.err != Code::NotFound => return found,
+            _ => {}
         }
-        self.require_account(sender.identity()).await.map(|()| view)
+        self.require_account(sender.identity()).await.and(found)
     }
 
     /// The caller in either role, from a query that gives it.

@@ -4,6 +4,7 @@ mod pairing;
 mod reads;
 mod uploads;
 mod watches;
+mod workers;
 
 use std::cell::Cell;
 use std::net::IpAddr;
@@ -29,6 +30,7 @@ struct Home(Gateway<MemoryHost>);
 struct Device {
     root: Signer,
     key: Signer,
+    purpose: Purpose,
     sequence: Cell<u64>,
 }
 
@@ -71,6 +73,7 @@ impl Device {
         Self {
             root: Signer::from_seed(&[root; 32]),
             key: Signer::from_seed(&[key; 32]),
+            purpose: Purpose::Device,
             sequence: Cell::new(0),
         }
     }
@@ -80,7 +83,7 @@ impl Device {
     }
 
     fn certificate(&self) -> Certificate {
-        Certificate::issue(&self.root, Purpose::Device, self.key.key())
+        Certificate::issue(&self.root, self.purpose, self.key.key())
     }
 
     fn genesis(&self) -> Vec<u8> {
@@ -92,7 +95,8 @@ impl Device {
     }
 
     fn applicant(&self) -> Applicant {
-        Applicant { key: self.key.key(), exchange: self.key.key(), platform: "linux".into() }
+        let platform = if self.purpose == Purpose::Worker { Applicant::WORKER } else { "linux" };
+        Applicant { key: self.key.key(), exchange: self.key.key(), platform: platform.into() }
     }
 
     fn approval(&self) -> Change {

@@ -1,17 +1,23 @@
 //! What must hold for every command of every script, whatever else the script expects.
 
+mod runs;
+
 use std::collections::BTreeMap;
 
-use covey_directory::limits::{LIVE_SESSIONS, RETAINED_SESSIONS, SESSION_RESERVE_BYTES};
-use covey_directory::{Cell, Code, Device, Evaluated, Identity, Join, RowSet};
+use covey_directory::limits::{
+    LIVE_SESSIONS, RETAINED_SESSIONS, SESSION_RESERVE_BYTES, WORKER_SESSIONS, WORKERS,
+};
+use covey_directory::{Cell, Code, Device, Evaluated, Identity, Join, Role, RowSet};
 
+pub(crate) use self::runs::confined;
 use crate::rows::{Authority, Session, decode, family};
 use crate::words::{Checked, ensure};
 
 pub(crate) type Store = BTreeMap<String, Vec<u8>>;
 
 /// The families that count against a ceiling.
-const COUNTED: [&str; 6] = ["device", "cell", "hint", "join", "outbox", "receipt"];
+const COUNTED: [&str; 11] =
+    ["device", "cell", "hint", "join", "outbox", "receipt", "worker", "grant", "run", "slot", "queue"];
 
 /// 12 bytes, and the row's family, name and value.
 pub(crate) fn cost(key: &str, value: &[u8]) -> u64 {
@@ -36,7 +42,7 @@ pub(crate) fn step(rows: &RowSet, evaluated: &Evaluated, is_purge: bool) -> Chec
         };
         match (old, new) {
             (_, None) => {
-                let may_go = is_purge || ["receipt", "outbox", "hint"].contains(&family(key));
+                let may_go = is_purge || ["receipt", "outbox", "hint", "queue"].contains(&family(key));
                 ensure(may_go, || format!("{key} was deleted"))?;
             }
             (Some(old), Some(new)) => only_forwards(key, old, new)?,
@@ -80,6 +86,9 @@ fn only_forwards(key: &str, old: &[u8], new: &[u8]) -> Checked {
             let is_kept = old.decision.is_none() || new.decision == old.decision;
             is_kept && (old.outcome.is_none() || new.outcome == old.outcome)
         }
+        "run" => runs::run_goes_forwards(&decode(old)?, &decode(new)?),
+        "worker" => runs::worker_goes_forwards(&decode(old)?, &decode(new)?),
+        "grant" => false,
         _ => true,
     };
     ensure(holds, || format!("{key} went backwards"))
@@ -106,6 +115,7 @@ pub(crate) fn books(store: &Store, now: u64) -> Checked {
         // Nobody keeps the books of an identity that is being purged.
         if !identity.is_gone(now) {
             recount(store, &identity)?;
+            runs::recount(store, identity.root.identity())?;
         }
     }
     Ok(())
@@ -115,18 +125,24 @@ fn recount(store: &Store, identity: &Identity) -> Checked {
     let id = identity.root.identity();
     let rows = |family: &str| under(store, &format!("{family}/{id}/"));
     let bytes: u64 = COUNTED.into_iter().flat_map(rows).map(|(key, value)| cost(key, value)).sum();
-    let mut live = 0;
+    let (mut live, mut retained) = (0, 0);
     for (key, value) in rows("authority") {
         let authority: Authority = decode(value)?;
-        let mut open = 0;
+        let (mut open, mut ids) = (0, 0);
         for (key, value) in under(store, &format!("{}/", key.replacen("authority", "session", 1))) {
             ensure(cost(key, value) <= SESSION_RESERVE_BYTES, || format!("{key} outgrew its reserve"))?;
             open += u32::from(!authority.revoked && decode::<Session>(value)?.last.is_some());
+            ids += 1;
         }
-        ensure(open == authority.live_sessions, || format!("{key} miscounts its {open} sessions"))?;
-        live += open;
+        let (open, own) = if authority.role == Role::Worker { (0, ids) } else { (open, 0) };
+        let agrees = (open, own) == (authority.live_sessions, authority.worker_sessions);
+        ensure(agrees && own <= WORKER_SESSIONS, || format!("{key} miscounts its sessions"))?;
+        (live, retained) = (live + open, retained + ids - own);
     }
-    let counted = (bytes, rows("device").len() as u32, live, rows("session").len() as u32);
+    let counted = (bytes, rows("device").len() as u32, live, retained);
+    // A script may set the count to its limit.
+    let workers = rows("worker").len() as u32;
+    ensure([workers, WORKERS].contains(&identity.workers), || format!("there are {workers} workers"))?;
     let kept = (identity.bytes, identity.devices, identity.live_sessions, identity.retained_sessions);
     ensure(counted == kept && live <= LIVE_SESSIONS && counted.3 <= RETAINED_SESSIONS, || {
         format!("bytes, devices, live and retained sessions are {counted:?}, and on the books {kept:?}")

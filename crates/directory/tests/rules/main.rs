@@ -4,6 +4,7 @@ mod audit;
 mod names;
 mod random;
 mod rows;
+mod runs;
 mod script;
 mod seam;
 mod verbs;
@@ -39,13 +40,18 @@ scripts! {
     rule_3_an_absent_row_is_not_an_unread_row,
     rule_4_signature_then_revocation_then_rules,
     rule_5_an_upsert_grants_no_authority,
+    rule_6_a_worker_has_a_policy_of_its_own,
+    rule_6_a_worker_is_enrolled_under_its_certificate,
     rule_6_each_role_has_its_own_verbs,
     rule_7_a_retry_gets_the_saved_result,
     rule_8_a_closed_session_stays_unusable,
+    rule_9_a_worker_has_sessions_of_its_own,
     rule_9_sessions_are_limited,
+    rule_10_a_worker_cannot_fill_the_ceiling,
     rule_10_capacity_refuses_and_deletes_nothing,
     rule_11_an_incomplete_read_set_or_a_corrupt_row_halts,
     rule_11_no_command_can_outgrow_the_read_set,
+    rule_11_no_worker_or_run_can_outgrow_the_read_set,
     rule_12_oversized_input_is_refused,
     rule_13_there_is_always_room_for_a_response,
     rule_16_time_never_goes_back,
@@ -71,7 +77,17 @@ scripts! {
     rule_49_completion_names_the_decision_by_its_hash,
     rule_50_a_repeat_has_the_same_grant_and_expiry_records_gone,
     rule_52_a_grant_delivered_after_revocation_restores_nothing,
+    rule_53_every_verb_of_a_run,
+    rule_54_only_the_named_current_scoped_available_worker_claims,
+    rule_55_a_claim_and_its_acquire_are_one_transaction,
+    rule_56_a_cell_has_at_most_one_active_run,
+    rule_57_finish_names_a_published_head_and_never_writes_the_parent,
+    rule_58_a_run_binds_the_real_parent_and_refuses_aliases,
+    rule_59_payloads_are_small_and_a_full_identity_keeps_its_runs,
+    rule_61_a_saved_claim_reopens_nothing,
+    rule_62_a_revoked_pending_run_is_unclaimable_and_kept,
     rule_77_no_command_passes_without_proof,
+    rule_78_a_socket_renews_only_what_a_worker_has_claimed,
 }
 
 #[test]

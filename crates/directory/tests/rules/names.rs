@@ -70,10 +70,10 @@ impl Names {
             }
             ("account", _) => return Ok(format!("account/{name}")),
             ("relay", _) => return Ok(format!("relay/{}", self.device(name))),
-            ("cell" | "hint", _) => name.to_owned(),
-            ("authority" | "device", _) => self.device(name).to_string(),
+            ("cell" | "hint" | "run" | "slot", _) => name.to_owned(),
+            ("authority" | "device" | "worker" | "grant", _) => self.device(name).to_string(),
             ("join" | "outbox", _) => self.applicant(name).code(),
-            ("session", Some((device, session))) => format!("{}/{session}", self.device(device)),
+            ("session" | "queue", Some((device, id))) => format!("{}/{id}", self.device(device)),
             _ => return Err(format!("`{row}` names no row")),
         };
         Ok(format!("{family}/{}/{name}", self.identity(identity)))

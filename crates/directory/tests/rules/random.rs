@@ -1,12 +1,13 @@
 //! Scripts drawn from a seed. They expect no particular answers, only what [`crate::audit`] asks of all.
 
+mod runs;
+
 use std::collections::BTreeSet;
 
 use covey_directory::Code;
-use serde_json::Value;
 
 use crate::script::Script;
-use crate::seam::Native;
+use crate::seam::{Evaluator, Native};
 use crate::words::{Checked, Words, ensure};
 use crate::world::Sent;
 
@@ -32,18 +33,26 @@ impl Dice {
     fn mostly(&mut self, right: &str, wrong: &[&str]) -> String {
         if self.below(6) == 0 { self.pick(wrong) } else { right }.to_owned()
     }
+
+    /// The same for a line with many words that must all be right.
+    fn rarely(&mut self, right: &str, wrong: &[&str]) -> String {
+        if self.below(3) == 0 { self.mostly(right, wrong) } else { right.to_owned() }
+    }
+}
+
+/// A field of a row as a script would write it, or `usual` without the row.
+fn shown(script: &Script<'_>, row: &str, pointer: &str, usual: &str) -> Checked<String> {
+    let row = script.look(row)?.unwrap_or_default();
+    Ok(row.pointer(pointer).map_or_else(|| usual.into(), |value| script.world.names.show(value)))
 }
 
 /// A few lines that mostly make sense in the present state.
 fn draw(dice: &mut Dice, script: &Script<'_>) -> Checked<Vec<String>> {
     let cell = dice.pick(&["a", "b", "c"]);
-    let row = script.look(&format!("cell:{cell}"))?.unwrap_or_default();
-    let show = |value: &Value, usual: &str| {
-        if value.is_null() { usual.into() } else { script.world.names.show(value) }
-    };
-    let holder = dice.mostly(&show(&row["lease"]["device"], "alice"), &DEVICES);
-    let fence = dice.mostly(&show(&row["lease"]["fence"], "1"), &["0", "1", "2", "max"]);
-    let old = dice.mostly(&show(&row["head"], "h0"), &["h0", "h1"]);
+    let show = |pointer, usual| shown(script, &format!("cell:{cell}"), pointer, usual);
+    let holder = dice.mostly(&show("/lease/device", "alice")?, &DEVICES);
+    let fence = dice.mostly(&show("/lease/fence", "1")?, &["0", "1", "2", "max"]);
+    let old = dice.mostly(&show("/head", "h0")?, &["h0", "h1"]);
     let saved = format!("h{} frames={}", dice.below(4), dice.pick(&["0", "0", "2", "9"]));
     let (who, key) = (dice.pick(&DEVICES), dice.pick(&KEYS));
     let (joiner, session) = (dice.mostly("carol", &KEYS), dice.pick(&["main", "x", "y"]));
@@ -83,7 +92,7 @@ fn draw(dice: &mut Dice, script: &Script<'_>) -> Checked<Vec<String>> {
 fn play(dice: &mut Dice, script: &mut Script<'_>, line: &str) -> Checked<Option<Code>> {
     let mut words = Words::new(line);
     let who = words.next()?;
-    if ["wait", "clock", "room"].contains(&who) {
+    if ["given", "wait", "clock", "room"].contains(&who) {
         return script.line(line).map(|()| None);
     }
     let sent = script.world.compose(who, &mut words)?;
@@ -115,29 +124,47 @@ fn refuse_mutant(dice: &mut Dice, script: &mut Script<'_>, sent: &Sent) -> Check
     ensure(is_refused, || format!("this was taken: {}", String::from_utf8_lossy(&mutant.bytes)))
 }
 
-fn history(seed: u64, log: &mut Vec<String>, codes: &mut BTreeSet<String>) -> Checked {
-    let (mut dice, mut script) = (Dice(seed), Script::new(&Native));
-    let mut lines = vec!["anchor found alice bob".to_owned()];
-    for _ in 0..120 {
+/// Plays `steps` draws. An odd seed begins with a loan, and half of its draws are about workers. `codes` gets
+/// each code that came, and also each signer and verb with its code.
+pub(crate) fn history(
+    evaluator: &dyn Evaluator,
+    seed: u64,
+    steps: usize,
+    log: &mut Vec<String>,
+    codes: &mut BTreeSet<String>,
+) -> Checked {
+    let (mut dice, mut script, has_workers) = (Dice(seed), Script::new(evaluator), seed % 2 == 1);
+    let mut lines = vec![if has_workers { "given a-loan" } else { "anchor found alice bob" }.to_owned()];
+    for _ in 0..steps {
         for line in lines {
             log.push(line.clone());
-            codes.extend(play(&mut dice, &mut script, &line)?.map(|code| format!("{code:?}")));
+            if let Some(code) = play(&mut dice, &mut script, &line)? {
+                let deed: Vec<_> = line.split(' ').take(2).collect();
+                codes.extend([format!("{code:?}"), format!("{}: {code:?}", deed.join(" "))]);
+            }
         }
-        lines = draw(&mut dice, &script)?;
+        let next = if has_workers && dice.below(2) == 0 { runs::draw } else { draw };
+        lines = next(&mut dice, &script)?;
     }
     Ok(())
 }
 
 #[test]
 fn random_commands_keep_every_invariant() {
-    let seeds = std::env::var("COVEY_RULES_SEEDS").map_or(16, |count| count.parse().unwrap());
+    let seeds = std::env::var("COVEY_RULES_SEEDS").map_or(32, |count| count.parse().unwrap());
     let mut codes = BTreeSet::new();
     for seed in 0..seeds {
         let mut log = Vec::new();
-        if let Err(why) = history(seed, &mut log, &mut codes) {
+        if let Err(why) = history(&Native, seed, 120, &mut log, &mut codes) {
             panic!("{}\n\nseed {seed}, at the last of these lines: {why}", log.join("\n"));
         }
     }
+    let owners = ["assign", "reassign", "cancel"].map(|verb| format!("alice {verb}: Ok"));
+    let workers = ["register", "claim", "publish", "finish"].map(|verb| format!("lab {verb}: Ok"));
+    for deed in owners.iter().chain(&workers) {
+        assert!(codes.contains(deed), "no history has {deed}");
+    }
+    codes.retain(|code| !code.contains(':'));
     // All that the evaluator can answer, so the histories do reach its rules.
     let all = "AlreadyDecided BadGrace BadRequest Capacity Cas Conflict Exists FenceStale HeadMoved LeaseHeld \
                NotFound Ok RequestGone Revoked Rotated RotationStep SelfRevoke Unauthorized";

@@ -1,7 +1,9 @@
 //! Stored rows as JSON, for scripts to look into. The shapes that the crate keeps to itself are spelled out
 //! again here, so a change to the stored format shows.
 
-use covey_directory::{Answer, Cell, Device, Hash, Identity, Join, Rid, Role, Undelivered, pack, unpack};
+use covey_directory::{
+    Answer, Cell, Device, Hash, Identity, Join, Rid, Role, Run, RunRef, Undelivered, Worker, pack, unpack,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,6 +15,15 @@ pub(crate) struct Authority {
     pub(crate) role: Role,
     pub(crate) revoked: bool,
     pub(crate) live_sessions: u32,
+    pub(crate) worker_sessions: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Slot {
+    pub(crate) run: RunRef,
+    pub(crate) active: bool,
+    pub(crate) hold: Option<u64>,
+    pub(crate) receipt: Option<Hash>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +65,9 @@ pub(crate) fn to_json(key: &str, value: &[u8]) -> Checked<Value> {
         "hint" => json!(decode::<Hint>(value)?),
         "join" => json!(decode::<Join>(value)?),
         "outbox" => json!(decode::<Undelivered>(value)?),
+        "worker" => json!(decode::<Worker>(value)?),
+        "run" => json!(decode::<Run>(value)?),
+        "slot" => json!(decode::<Slot>(value)?),
         "session" => {
             let Session { sequence, last } = decode(value)?;
             json!({ "sequence": sequence, "closed": last.is_none(), "answer": last.map(|it| it.1) })

@@ -11,12 +11,12 @@ use crate::seam::{Evaluator, NoAnswer};
 use crate::words::{Checked, Words, ensure, number};
 use crate::world::{Sent, World};
 
+const SETTINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules/settings");
+
 /// Runs `text`, and says at which line it failed.
 pub(crate) fn run(evaluator: &dyn Evaluator, file: &str, text: &str) -> Checked {
     let mut script = Script::new(evaluator);
-    for (place, line) in (1..).zip(text.lines()) {
-        script.line(line).map_err(|why| format!("{file}:{place}: {}\n    {why}", line.trim()))?;
-    }
+    script.lines(file, text)?;
     ensure(script.last.is_some(), || format!("{file} has no command"))
 }
 
@@ -32,6 +32,18 @@ pub(crate) struct Script<'a> {
 impl<'a> Script<'a> {
     pub(crate) fn new(evaluator: &'a dyn Evaluator) -> Self {
         Self { world: World::new(evaluator), last: None, outcome: Err("nothing"), is_damaged: false }
+    }
+
+    fn lines(&mut self, file: &str, text: &str) -> Checked {
+        for (place, line) in (1..).zip(text.lines()) {
+            self.line(line).map_err(|why| format!("{file}:{place}: {}\n    {why}", line.trim()))?;
+        }
+        Ok(())
+    }
+
+    fn given(&mut self, setting: &str) -> Checked {
+        let path = format!("{SETTINGS}/{setting}.txt");
+        self.lines(&path, &std::fs::read_to_string(&path).map_err(|cause| format!("{path}: {cause}"))?)
     }
 
     pub(crate) fn line(&mut self, line: &str) -> Checked {
@@ -57,6 +69,7 @@ impl<'a> Script<'a> {
                 self.send(who, &mut words)?;
                 self.expect(Words::new(expected))?;
             }
+            ("given", _) => self.given(words.next()?)?,
             ("wait", _) => self.world.clock += words.number()?,
             ("clock", _) => self.world.clock = words.number()?,
             ("use", _) => self.world.identity = words.next()?.into(),

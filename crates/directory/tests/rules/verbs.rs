@@ -80,7 +80,7 @@ impl Setting<'_> {
             "seen" => Change::Seen {},
             "close" => Change::CloseSession {},
             "recover" => Change::Recover { device: self.enrollee(words.next()?, words) },
-            _ => self.relay_change(verb, words)?,
+            _ => self.run_change(verb, words)?.map_or_else(|| self.relay_change(verb, words), Ok)?,
         })
     }
 
@@ -88,7 +88,11 @@ impl Setting<'_> {
         let names = self.names;
         Ok(match verb {
             "upload" => {
-                Change::RecordUpload { device: names.device(words.next()?), saved: self.saved(words)? }
+                let (device, saved) = (names.device(words.next()?), self.saved(words)?);
+                match words.option("cell") {
+                    Some(cell) => Change::RecordRunUpload { worker: device, cell: cell.into(), saved },
+                    None => Change::RecordUpload { device, saved },
+                }
             }
             "admit" => {
                 let platform = words.option("platform").unwrap_or("linux").into();
@@ -155,7 +159,7 @@ impl Setting<'_> {
         })
     }
 
-    fn certificate(&self, name: &str, words: &mut Words<'_>) -> Certificate {
+    pub(crate) fn certificate(&self, name: &str, words: &mut Words<'_>) -> Certificate {
         let root = self.names.signer(words.option("by").unwrap_or(self.identity));
         let purpose = if words.flag("as_recovery") { Purpose::Recovery } else { Purpose::Device };
         Certificate::issue(&root, purpose, self.names.signer(name).key())
@@ -166,7 +170,7 @@ impl Setting<'_> {
         Enrollee { certificate, name: self.names.sealed(name), platform: "linux".into() }
     }
 
-    fn grant(&self, words: &mut Words<'_>) -> Sealed {
+    pub(crate) fn grant(&self, words: &mut Words<'_>) -> Sealed {
         self.names.sealed(words.option("grant").unwrap_or("grant"))
     }
 
@@ -190,7 +194,7 @@ fn account(words: &mut Words<'_>) -> String {
 }
 
 /// `NAME:FENCE`.
-fn at_fence(word: &str) -> Checked<(&str, u64)> {
+pub(crate) fn at_fence(word: &str) -> Checked<(&str, u64)> {
     let (name, fence) = word.split_once(':').ok_or(format!("`{word}` is not NAME:FENCE"))?;
     Ok((name, number(fence)?))
 }

@@ -12,7 +12,7 @@ use crate::seam::{Evaluator, NoAnswer};
 use crate::verbs::Setting;
 use crate::words::{Checked, START, Words, ensure};
 
-const CLUSTER: &str = "here";
+pub(crate) const CLUSTER: &str = "here";
 
 /// A command as it left its device.
 #[derive(Clone)]
@@ -97,6 +97,7 @@ impl<'a> World<'a> {
         let outcome = self.evaluator.evaluate(context, &sent.bytes, &rows);
         if let Ok(evaluated) = &outcome {
             audit::step(&rows, evaluated, matches!(sent.command.change, Change::Purge { .. }))?;
+            audit::confined(&self.store, &sent.command, self.names.device(&sent.who), &evaluated.writes)?;
             ensure(evaluated.now == self.now(), || format!("the committed time became {}", evaluated.now))?;
             self.commit(sent, evaluated);
         }

@@ -6,7 +6,7 @@ use crate::limits::{EVIDENCE, LEASE, RENEWAL, SKEW};
 use crate::wire::Presence;
 
 impl Home {
-    fn watch(&self, device: &Device, holds: &str) -> Watch {
+    pub(super) fn watch(&self, device: &Device, holds: &str) -> Watch {
         match self.reply(
             self.signed(device, &format!("GET /v1/dir/watch?holds={holds}"), ""),
             Unread,
@@ -17,7 +17,7 @@ impl Home {
         }
     }
 
-    fn pong(&self, watch: &mut Watch, age: u64) -> Result<(), Code> {
+    pub(super) fn pong(&self, watch: &mut Watch, age: u64) -> Result<(), Code> {
         at_once(self.0.renew(watch, self.host().now() - age)).map_err(|refusal| refusal.err)
     }
 }
