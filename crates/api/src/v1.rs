@@ -51,6 +51,7 @@ pub(crate) fn routes() -> Vec<Route> {
         route(Method::GET, "/directory", User, directory::show),
         route(Method::PUT, "/directory/identities/{id}/ceiling", Admin, directory::raise_ceiling),
         route(Method::POST, "/directory/recover", Admin, directory::recover),
+        route(Method::GET, "/runs", User, directory::runs::list),
         route(Method::GET, "/directory/witnesses", Admin, directory::witness::list),
         route(Method::PUT, "/directory/witness", Admin, directory::witness::add),
         route(Method::DELETE, "/directory/witness", Admin, directory::witness::remove),

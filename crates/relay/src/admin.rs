@@ -1,7 +1,7 @@
 //! What an administrator can see of the directory and do to it. The caller makes sure that one is asking.
 
 use covey_directory::limits::MAX_CEILING_BYTES;
-use covey_directory::wire::{Listing, RotationState};
+use covey_directory::wire::{Listing, RotationState, RunPage};
 use covey_directory::{Cell, Code, Device, DeviceId, Identity, IdentityId, Refusal, Status, Survey, View};
 use covey_model::NodeId;
 
@@ -27,6 +27,15 @@ pub struct Overview {
     pub devices: Vec<DeviceSummary>,
     /// Its workspaces.
     pub cells: Vec<CellSummary>,
+}
+
+/// The latest runs of one identity's workers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Runs {
+    /// The name of its account, unless that has been removed.
+    pub account: Option<String>,
+    /// The newest first.
+    pub page: RunPage,
 }
 
 /// A device.
@@ -71,6 +80,26 @@ impl Relay {
 
     /// The identities that have not been purged: all, or those of the account with this id.
     pub async fn overview(&self, account: Option<&str>) -> Result<Vec<Overview>, Refusal> {
+        let mut all = Vec::new();
+        for identity in self.identities(account).await? {
+            all.push(self.describe(&identity).await?);
+        }
+        Ok(all)
+    }
+
+    /// The runs of the same identities.
+    pub async fn runs(&self, account: Option<&str>) -> Result<Vec<Runs>, Refusal> {
+        let mut all = Vec::new();
+        for identity in self.identities(account).await? {
+            let first = Survey::Runs { identity: identity.root.identity(), after: String::new() };
+            if let View::Runs(page) = self.group().survey(first).await? {
+                all.push(Runs { account: self.host().account_name(&identity.account), page });
+            }
+        }
+        Ok(all)
+    }
+
+    async fn identities(&self, account: Option<&str>) -> Result<Vec<Identity>, Refusal> {
         let (mut all, mut after) = (Vec::new(), None);
         while let View::Identities { identities, .. } =
             self.group().survey(Survey::Identities { after }).await?
@@ -78,9 +107,7 @@ impl Relay {
         {
             after = Some(last.root.identity());
             let is_wanted = |it: &&Identity| !it.purged && account.is_none_or(|id| id == it.account);
-            for identity in identities.iter().filter(is_wanted) {
-                all.push(self.describe(identity).await?);
-            }
+            all.extend(identities.iter().filter(is_wanted).cloned());
         }
         Ok(all)
     }

@@ -12,7 +12,7 @@ mod relay;
 mod socket;
 mod witness;
 
-pub use admin::{CellSummary, DeviceSummary, Overview};
+pub use admin::{CellSummary, DeviceSummary, Overview, Runs};
 pub use door::ResponseBody;
 pub use group::Group;
 pub use relay::Relay;

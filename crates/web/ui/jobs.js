@@ -2,6 +2,7 @@ import { address, call, get, listen, post } from "./api.js";
 import { ask, onClick } from "./dialogs.js";
 import { $, h, paint } from "./dom.js";
 import { details, jobTable } from "./jobs/details.js";
+import { runTable } from "./jobs/runs.js";
 import { submit } from "./jobs/submit.js";
 import { live } from "./live.js";
 import { action, empty, hint, inset, name, none, table, time } from "./widgets.js";
@@ -22,6 +23,14 @@ const refreshJobs = live(["jobs"], 2000, async () => {
   /** @type {Job[]} */
   const jobs = await get("jobs", { limit: 50 });
   paint($("jobs"), jobs.length > 0 ? jobTable(jobs, choose) : empty("jobs", t("No jobs yet")));
+});
+
+// Each look wakes the directory's voters, so it is not taken often.
+live(["runs"], 10_000, async () => {
+  /** @type {Runs} */
+  const found = await get("runs");
+  $("worker-runs").hidden = found.runs.length === 0 && found.missing === null;
+  paint($("runs"), runTable(found));
 });
 
 /** A job that has ended, and whose log is here, need not be asked for again. */

@@ -32,12 +32,21 @@ const WORK_STATES = {
   cancelled: [t("Cancelled"), ""],
 };
 
+/** @type {Record<string, [string, Tone]>} */
+const RUN_STATES = {
+  ...WORK_STATES,
+  pending: [t("Waiting for its worker"), ""],
+  expired: [t("Never started"), "warn"],
+  incomplete: [t("Incomplete"), "warn"],
+};
+
 /** @type {(states: Record<string, [string, Tone]>) => (state: string) => HTMLElement} */
 const badgeOf = (states) => (state) => badge(...(states[state] ?? [state, ""]));
 
 export const nodeState = badgeOf(NODE_STATES);
 export const copyState = badgeOf(COPY_STATES);
 export const workState = badgeOf(WORK_STATES);
+export const runState = badgeOf(RUN_STATES);
 
 /** @type {(volume: Volume) => Child} */
 export function volumeState(volume) {

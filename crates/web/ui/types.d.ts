@@ -193,9 +193,33 @@ interface Directory {
   state: "safe" | "fragile" | "paused" | "joining" | "halted";
   summary: string;
   leader: string | null;
-  members: { node: string; name: string; role: "voter" | "learner"; reachable: boolean; unusable: boolean }[];
+  members: DirectoryMember[];
+  witness: { url: string; trouble: string | null } | null;
   identities: DirectoryIdentity[] | null;
   missing: string | null;
+}
+interface DirectoryMember {
+  node: string;
+  name: string;
+  role: "voter" | "learner";
+  reachable: boolean;
+  unusable: boolean;
+  witness: boolean;
+}
+interface Runs {
+  runs: WorkerRun[];
+  has_more: boolean;
+  missing: string | null;
+}
+interface WorkerRun {
+  id: string;
+  account: string | null;
+  worker: string;
+  workspace: string;
+  state: string;
+  assigned: number;
+  started: number | null;
+  ended: number | null;
 }
 interface DirectoryIdentity {
   id: string;

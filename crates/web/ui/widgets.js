@@ -100,3 +100,6 @@ export function snippet(text) {
 
 /** Text of any length, which the keyboard can scroll. @type {(text: string, label: string) => HTMLElement} */
 export const block = (text, label) => h("pre", { tabindex: 0, role: "region", "aria-label": label }, text);
+
+/** Enough of an id to tell it from the others. @type {(id: string) => HTMLElement} */
+export const short = (id) => h("code", { title: id }, id.slice(0, id.indexOf("_") + 13));

@@ -2,7 +2,7 @@ import { call, get } from "./api.js";
 import { ask } from "./dialogs.js";
 import { $, h, icon, paint } from "./dom.js";
 import { live } from "./live.js";
-import { action, badge, bar, empty, hint, inset, name, none, snippet, table, time } from "./widgets.js";
+import { action, badge, bar, empty, hint, inset, name, none, short, snippet, table, time } from "./widgets.js";
 import { explain, size, t } from "./words.js";
 
 const MIB = 1 << 20;
@@ -36,13 +36,16 @@ function verdict({ state, summary }) {
 }
 
 /** @type {(directory: Directory) => Child} */
-function voters({ members, leader }) {
+function voters({ members, leader, witness }) {
   const rows = members.map((it) => [
-    name(it.name),
+    [name(it.name), " ", it.witness && badge(t("Witness"))],
     it.role === "learner" ? t("Keeps a copy") : it.node === leader ? t("Votes and leads") : t("Votes"),
     it.reachable ? badge(t("Online"), "good") : badge(it.unusable ? t("No usable copy") : t("Not answering"), "bad"),
   ]);
-  return rows.length > 0 ? table([t("Machine"), t("Role"), t("State")], rows) : none(t("There are none."));
+  return [
+    rows.length > 0 ? table([t("Machine"), t("Role"), t("State")], rows) : none(t("There are none.")),
+    witness?.trouble && none(t("The witness at {0} cannot be reached: {1}", witness.url, explain(witness.trouble))),
+  ];
 }
 
 /** @type {(directory: Directory) => Child} */
@@ -58,9 +61,6 @@ function identities({ identities, missing }) {
   const how = h("p", {}, t("Run these on the computer that has the folder."));
   return h("section", { class: "card" }, empty("workspace", t("No workspaces yet"), how, steps));
 }
-
-/** Enough of an id to tell it from the others. @type {(id: string) => HTMLElement} */
-const short = (id) => h("code", { title: id }, id.slice(0, id.indexOf("_") + 13));
 
 /** @type {(identity: DirectoryIdentity) => Child} */
 function card(identity) {

@@ -2,6 +2,7 @@
 
 mod identities;
 pub(crate) mod roll_call;
+pub(super) mod runs;
 pub(super) mod witness;
 
 use axum::Json;

@@ -24,6 +24,8 @@ enum Open {
     UsersAndDevices,
     /// Whoever proves in the body that a member let them in, which none of these callers does.
     Invited,
+    /// An enrolled worker, which none of these callers is.
+    Workers,
 }
 
 /// Under each prefix, routes as `METHOD,METHOD:path`. A route without a method is tried with POST.
@@ -48,7 +50,7 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Anyone, "/api/shared/", "GET:download GET:thumbnail"),
     (Anyone, "/", "GET:login GET:share"),
     (Users, "/", "GET:files GET:trash GET:links GET:conflicts GET:jobs GET:account"),
-    (Users, "/", "GET:workspaces GET:api/v1/directory"),
+    (Users, "/", "GET:workspaces GET:api/v1/directory GET:api/v1/runs"),
     (Admins, "/api/v1/directory/", "recover PUT:identities/{id}/ceiling GET:witnesses PUT,DELETE:witness"),
     (Admins, "/", "GET:start GET:cluster GET:settings"),
     (Users, "/api/v1/", "GET:files/names GET:files/search GET:files/thumbnail GET:files/zip GET:trash/size"),
@@ -97,7 +99,10 @@ const TABLE: &[(Open, &str, &str)] = &[
     (Anyone, "/", "GET:v2/cluster/info v1/link/requests GET:v1/link/requests/{code}"),
     (UsersAndDevices, "/v2/", "identities"),
     (Devices, "/v2/", "cluster/api GET:cluster/doors GET:me GET:sessions/{id} joins/{code} receipts"),
-    (Devices, "/v2/", "GET,PUT:frames/{shelf}/{rid}"),
+    (Devices, "/v2/", "GET,PUT:frames/{shelf}/{rid} GET:workers GET:runs GET:runs/{id}"),
+    (Workers, "/v2/", "GET:worker"),
+    // A device gets as far as the evaluator, which gives a receipt only to the worker that holds the claim.
+    (Devices, "/v2/", "worker/receipts"),
     (Devices, "/v1/", "GET:dir/list GET:dir/cells/{id} GET:dir/presence GET:dir/watch GET:identity/rotation"),
     (Anyone, ACN, "hello"),
     (Invited, ACN, "join members/introduce"),
@@ -202,6 +207,7 @@ impl Caller {
         let body = match path {
             "/v2/cluster/api" => String::from_utf8(signer.command(node, 9, Change::Seen {})).unwrap(),
             "/v2/receipts" => json!({"shelf": "x", "saved": saved}).to_string(),
+            "/v2/worker/receipts" => json!({"cell": "x", "saved": saved}).to_string(),
             _ if method == "PUT" || path == "/v2/identities" => "nonsense".to_owned(),
             _ => String::new(),
         };

@@ -48,6 +48,6 @@ fn workspace(cell: CellSummary) -> Workspace {
     Workspace { id, holder: holder.map(|it| it.to_string()), fence, size, saved: time(durable_at), archived }
 }
 
-fn time(millis: u64) -> Time {
+pub(super) fn time(millis: u64) -> Time {
     Time::from_nanos(i64::try_from(millis).unwrap_or(i64::MAX).saturating_mul(1_000_000))
 }

@@ -162,6 +162,58 @@ pub struct Workspace {
     pub archived: bool,
 }
 
+/// `GET /runs`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Runs {
+    /// Up to 64, the newest first: everyone's for an administrator, else those of the caller's account.
+    pub runs: Vec<WorkerRun>,
+    /// Whether there may be older ones.
+    pub has_more: bool,
+    /// Why none can be listed.
+    pub missing: Option<String>,
+}
+
+/// A script that a worker runs at most once.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkerRun {
+    /// Its id.
+    pub id: String,
+    /// The name of its owner's account; none if that has been removed.
+    pub account: Option<String>,
+    /// The id of its worker.
+    pub worker: String,
+    /// The id of the workspace that was lent.
+    pub workspace: String,
+    /// How far it has come.
+    pub state: RunState,
+    /// When it was given to the worker.
+    pub assigned: Time,
+    /// When the worker claimed it.
+    pub started: Option<Time>,
+    /// When it finished or was cancelled.
+    pub ended: Option<Time>,
+}
+
+/// How far a run has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    /// Its worker has not claimed it yet.
+    Pending,
+    /// Nor can it any more.
+    Expired,
+    /// Its worker has claimed it, and has not reported.
+    Running,
+    /// The script returned.
+    Succeeded,
+    /// The script failed.
+    Failed,
+    /// It was interrupted, and may have done any part of its work.
+    Incomplete,
+    /// Its owner has called it off.
+    Cancelled,
+}
+
 /// `PUT /directory/identities/{id}/ceiling`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ceiling {
