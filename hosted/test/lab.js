@@ -99,7 +99,9 @@ export class Hosted extends Server {
   /** @param {string} data @param {{ password?: string, main?: string }} options */
   constructor(data, { password = PASSWORD, main }) {
     super();
-    [this.data, this.password, this.flags] = [data, password, main ? [`--main=${main}`] : []];
+    this.data = data;
+    this.password = password;
+    this.flags = main ? [`--main=${main}`] : [];
   }
 
   start() {
@@ -151,7 +153,9 @@ export class Node extends Server {
   /** @param {string} data @param {string[]} flags */
   constructor(data, flags) {
     super();
-    [this.data, this.flags, this.covey] = [data, flags, new Covey(data)];
+    this.data = data;
+    this.flags = flags;
+    this.covey = new Covey(data);
   }
 
   start() {

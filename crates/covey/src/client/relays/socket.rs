@@ -4,12 +4,13 @@ use std::io;
 use std::time::Duration;
 
 use covey_workspace::{Heard, Request, Socket};
-use futures_util::StreamExt;
+use futures_util::{SinkExt, StreamExt};
 use http::header::{CONNECTION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
 use http::{HeaderValue, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_util::task::AbortOnDropHandle;
@@ -43,10 +44,20 @@ pub(super) async fn listen(
     Ok(Box::new(AbortOnDropHandle::new(tokio::spawn(async move {
         // Reading on is what answers a ping.
         while let Ok(Some(Ok(message))) = timeout(SILENCE, socket.next()).await {
-            if message.is_text() {
-                hear(Heard::Notice);
+            if !message.is_text() {
+                continue;
+            }
+            hear(Heard::Notice);
+            if is_ping(&message) && !matches!(timeout(SILENCE, socket.send(message)).await, Ok(Ok(()))) {
+                break;
             }
         }
         hear(Heard::Closed);
     }))))
+}
+
+/// A hosted relay can send no ping frame. It sends a notice with a nonce, and wants that back.
+fn is_ping(notice: &Message) -> bool {
+    let notice = notice.to_text().ok().and_then(|text| text.parse::<serde_json::Value>().ok());
+    notice.is_some_and(|notice| notice["ping"].is_string())
 }
