@@ -1,7 +1,9 @@
-// The workspaces page, from an empty cluster to one without its majority.
+// The workspaces page, from an empty cluster to one without its majority, and workers' runs on the jobs page.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
 import { after, test } from "node:test";
 import { answer, audit, button, Lab, logIn, PASSWORD, until, write } from "./lab.js";
 
@@ -84,5 +86,55 @@ test("the page shows voters, devices, holders and the ceiling, and no sealed nam
   await page.getByText("cannot be listed until").waitFor();
   assert.equal(await page.locator("#voters").getByText("Not answering").count(), 2);
   await audit(page, "workspaces-paused");
+  lab.expectQuiet();
+});
+
+test("the jobs page shows a worker's runs to their owner and to administrators, and no sealed name", async (t) => {
+  const shed = await lab.node("shed", ["--volume", lab.path("shed-disk")]);
+  const [ann, bob] = ["ann", "bob"].map((user) => [user, JSON.parse(shed.cli("--json", "user", "add", user)).password]);
+  const owner = device(shed, ...ann);
+  owner("device", "init");
+  write(lab.path("survey/counts.csv"), "3");
+  owner("workspace", "create", "survey", lab.path("survey"));
+
+  /** Starts a command on the worker, and waits for the first thing that it says. */
+  async function worker(verb) {
+    const child = spawn(process.env.COVEY, [
+      "--json",
+      "--data",
+      lab.path("worker"),
+      "--server",
+      shed.url,
+      "worker",
+      verb,
+    ]);
+    t.after(() => child.kill());
+    const ended = once(child, "exit");
+    return { ended, ...JSON.parse((await once(createInterface(child.stdout), "line"))[0]) };
+  }
+  const { code, check, ended } = await worker("enroll");
+  owner("worker", "enroll", code, "--lend", "survey", "--name", "mainframe", "--check", check);
+  await ended;
+  await worker("serve");
+  const run = (body) => {
+    write(lab.path("tally.js"), `function run() { ${body} }`);
+    owner("workspace", "run", "survey", lab.path("tally.js"));
+  };
+  run("return 1;");
+  assert.throws(() => run("throw new Error('no');"));
+
+  for (const [account, states] of [
+    [ann, ["Failed", "Succeeded"]],
+    [[], ["Failed", "Succeeded"]],
+    [bob, []],
+  ]) {
+    const page = await logIn(await lab.page(PHONE), shed, ...account);
+    await page.goto(`${shed.url}jobs`);
+    await page.locator("#runs table").waitFor({ state: "attached" });
+    assert.deepEqual(await page.locator("#runs td[data-label=State]").allInnerTexts(), states);
+    assert.equal(await page.locator("#worker-runs").isVisible(), states.length > 0);
+    assert.doesNotMatch(await page.content(), /survey|tally|mainframe/);
+    await audit(page, `jobs-runs-${account[0] ?? "admin"}`);
+  }
   lab.expectQuiet();
 });

@@ -74,7 +74,9 @@ impl Post {
 
     fn queue(&mut self, host: &str, envelope: Envelope) {
         if host == witness::HOST {
-            let _is_lost = self.group.0.to_witness.lock().as_ref().map(|queue| queue.try_send(envelope));
+            if let Some(queue) = &*self.group.0.to_witness.lock() {
+                let _is_lost = queue.try_send(envelope);
+            }
             return;
         } else if !self.queues.contains_key(host)
             && let Ok(peer) = host.parse()
