@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::canonical::decimal;
 use crate::{
-    Certificate, DeviceId, Grants, Hash, IdentityId, Key, LinkRequest, Order, Report, Rid, Role, RunRef,
-    Sealed, WorkerCertificate,
+    Certificate, DeviceId, Essentials, Grants, Hash, IdentityId, Key, LinkRequest, Order, Report, Rid, Role,
+    RunRef, Sealed, Tally, WorkerCertificate,
 };
 
 /// One verb.
@@ -107,6 +107,18 @@ pub enum Change {
         report: Report,
     },
 
+    /// Freezes the identity for good, since it moves `to` another cluster.
+    MoveOut { to: String, address: Sealed },
+    /// Where it arrives: takes in the parcel that follows those of `after`.
+    Import { after: Tally, parcel: Sealed },
+    /// Ends the import, if what was `sent` is what came.
+    MoveIn { sent: Tally, essentials: Essentials },
+
+    /// In v1 only: takes the lease from whoever has it, unless that is another's and live.
+    AcquireFree { cell: String },
+    /// In v1 only: keeps a page of a long request.
+    StagePage {},
+
     /// By the recovery key: enrolls a device.
     Recover { device: Enrollee },
 
@@ -128,6 +140,8 @@ pub enum Change {
 
     /// By a relay's anchor key: begins an identity for `account`, or in place of `predecessor`.
     Found { genesis: Genesis, account: String, predecessor: Option<Predecessor> },
+    /// By an anchor key: lets a device bring its identity to `account`, in the last of so many `moves`.
+    Arrive { root: Key, certificate: Certificate, account: String, moves: u32 },
     /// By an anchor key: gives the identity more room.
     RaiseCeiling {
         #[serde(with = "decimal")]
@@ -148,7 +162,9 @@ impl Change {
                 Role::Effects
             }
             Self::CompleteJoin { .. } | Self::RenewHolds { .. } => Role::Effects,
-            Self::Found { .. } | Self::RaiseCeiling { .. } | Self::Purge { .. } => Role::Anchor,
+            Self::Found { .. } | Self::Arrive { .. } | Self::RaiseCeiling { .. } | Self::Purge { .. } => {
+                Role::Anchor
+            }
             _ => Role::Personal,
         }
     }
@@ -162,6 +178,16 @@ impl Change {
         role == self.role() || (role == Role::Worker && is_shared)
     }
 
+    /// Whether it needs the proof of a v1 request.
+    pub(crate) fn is_v1_only(&self) -> bool {
+        matches!(self, Self::AcquireFree { .. } | Self::StagePage {})
+    }
+
+    /// Whether an identity that has moved out, or has not moved in yet, takes it.
+    pub(crate) fn is_for_arrival(&self) -> bool {
+        matches!(self, Self::Import { .. } | Self::MoveIn { .. }) || self.role() == Role::Anchor
+    }
+
     /// Whether a frozen or retired identity still takes it.
     pub(crate) fn outlasts_rotation(&self) -> bool {
         matches!(
@@ -173,6 +199,7 @@ impl Change {
                 | Self::CloseSession {}
                 | Self::CompleteJoin { .. }
                 | Self::Recover { .. }
+                | Self::StagePage {}
         ) || self.role() == Role::Anchor
     }
 
@@ -182,6 +209,7 @@ impl Change {
         matches!(
             self,
             Self::Acquire { .. }
+                | Self::AcquireFree { .. }
                 | Self::Heartbeat { .. }
                 | Self::Release { .. }
                 | Self::Archive { .. }

@@ -93,6 +93,10 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub(crate) fn no_route() -> Self {
+        Self::new(Code::NotFound, "the directory has no such route; check the method and path")
+    }
+
     /// A refusal that says more than its code does.
     pub fn new(err: Code, message: impl ToString) -> Self {
         Self { err, message: message.to_string(), now: None }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::canonical::{self, decimal};
+use crate::v1::{self, Original};
 use crate::{Change, Code, DeviceId, Hash, IdentityId, Key, Rid, Signature, Signer, limits};
 
 /// The number in every command.
@@ -120,13 +121,17 @@ pub struct Signed {
     pub(crate) actor: DeviceId,
     pub(crate) digest: Hash,
     pub(crate) is_authentic: bool,
+    /// The request that it was translated from. Nothing else makes a command one of v1.
+    pub(crate) v1: Option<Box<Original>>,
 }
 
 impl Signed {
-    /// Reads what [`Command::sign`] wrote.
+    /// Reads what [`Command::sign`] or [`v1::translate`] wrote.
     pub fn parse(bytes: Vec<u8>) -> Result<Self, Malformed> {
         if bytes.len() > limits::COMMAND_BYTES {
             return Err(Malformed::TooLarge(bytes.len()));
+        } else if bytes.starts_with(v1::MARK) {
+            return v1::parse(bytes);
         }
         let (command, seal): (Command, Seal) =
             (serde_json::from_slice(&bytes)?, serde_json::from_slice(&bytes)?);
@@ -137,15 +142,18 @@ impl Signed {
         }
         let is_authentic = digest == seal.digest
             && seal.actor.verifies(command.signed_text(digest).as_bytes(), &seal.signature);
-        Ok(Self { bytes, command, actor: seal.actor.device(), digest, is_authentic })
+        Ok(Self { bytes, command, actor: seal.actor.device(), digest, is_authentic, v1: None })
     }
 
     /// Reads an entry of the log. A leader logs only what it has parsed and found authentic, and checking the
     /// same signature again would be half of a follower's work.
     pub(crate) fn logged(bytes: Vec<u8>) -> Result<Self, Malformed> {
+        if bytes.starts_with(v1::MARK) {
+            return v1::parse(bytes);
+        }
         let (command, Seal { actor, digest, .. }) =
             (serde_json::from_slice(&bytes)?, serde_json::from_slice(&bytes)?);
-        Ok(Self { bytes, command, actor: actor.device(), digest, is_authentic: true })
+        Ok(Self { bytes, command, actor: actor.device(), digest, is_authentic: true, v1: None })
     }
 
     /// What it says.

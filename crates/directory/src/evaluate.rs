@@ -4,17 +4,20 @@
 mod cells;
 mod devices;
 mod identity;
+mod moving;
 mod pairing;
 mod runs;
 mod session;
 mod txn;
+mod v1;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::session::Turn;
 use self::txn::Txn;
-use crate::limits::{BATCH, LENT_CELLS, READ_SET_BYTES, SKEW};
+pub(crate) use self::v1::{Page, Recent, Staging};
+use crate::limits::{BATCH, LENT_CELLS, MAX_CEILING_BYTES, READ_SET_BYTES, SKEW};
 use crate::records::{Account, Authority, Hint, Receipt, RelayKey, Row, Session};
 use crate::run::{Queued, Slot};
 use crate::worker::Granted;
@@ -114,7 +117,9 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
         |device: DeviceId| [RelayKey::key(id, device), Authority::key(id, device), Device::key(id, device)];
     let mut keys =
         BTreeSet::from([Identity::key(id, ""), RelayKey::key(id, actor), Authority::key(id, actor)]);
-    if matches!(change.role(), Role::Personal | Role::Worker) {
+    if let Some(original) = &signed.v1 {
+        keys.extend(v1::dependencies(signed, original));
+    } else if matches!(change.role(), Role::Personal | Role::Worker) {
         keys.insert(Session::key(id, format_args!("{actor}/{session}")));
     }
     keys.extend(cells::named(change).map(|cell| Cell::key(id, cell)));
@@ -127,7 +132,9 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
             let receipt = Receipt::key(id, Receipt::name(actor, saved));
             keys.extend([receipt, Hint::key(id, cell), Device::key(id, actor)]);
         }
-        Change::Acquire { .. } | Change::Seen {} => keys.extend([Device::key(id, actor)]),
+        Change::Acquire { .. } | Change::AcquireFree { .. } | Change::Seen {} => {
+            keys.extend([Device::key(id, actor)])
+        }
         Change::UpsertDevice { device, .. } => keys.extend(enrollment(*device)),
         Change::Revoke { device } => {
             keys.extend(enrollment(*device).into_iter().chain([Worker::key(id, device)]))
@@ -180,6 +187,14 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
         Change::Thaw { successor } | Change::Retire { successor, .. } => {
             keys.extend(successor.map(|it| Identity::key(it, "")));
         }
+        Change::Arrive { certificate, account, .. } => {
+            keys.extend(enrollment(certificate.key.device()).into_iter().chain([Account::key(id, account)]));
+        }
+        Change::Import { parcel, .. } => keys.extend(moving::rows(id, parcel)),
+        Change::MoveIn { essentials, .. } => {
+            keys.extend(enrollment(essentials.recovery).into_iter().chain([Device::key(id, actor)]));
+        }
+        Change::MoveOut { .. } | Change::StagePage {} => {}
         Change::Purge { account, .. } => keys.extend([Account::key(id, account)]),
         Change::Heartbeat { .. } | Change::Release { .. } | Change::Archive { .. } => {}
         Change::SetVault { .. } | Change::RaiseCeiling { .. } | Change::CloseSession {} => {}
@@ -190,7 +205,8 @@ pub fn dependencies(signed: &Signed) -> BTreeSet<String> {
 
 /// Evaluates one command against its [`dependencies`].
 pub fn evaluate(context: Context<'_>, signed: &Signed, rows: &RowSet) -> Result<Evaluated, Fault> {
-    let bytes = rows.values().flatten().map(Vec::len).sum();
+    let counted = rows.iter().filter(|(key, _)| key.split('/').next() != Some(Page::FAMILY));
+    let bytes = counted.flat_map(|(_, value)| value).map(Vec::len).sum();
     if bytes > READ_SET_BYTES {
         return Err(Fault::ReadSetTooLarge(bytes));
     } else if let Some(key) = dependencies(signed).into_iter().find(|key| !rows.contains_key(key)) {
@@ -219,10 +235,17 @@ fn judge(cluster: &str, signed: &Signed, txn: &mut Txn<'_>) -> Result<Answer, St
         (None, None) => return Err(Code::Unauthorized.into()),
     };
     require(command.change.is_open_to(role), Code::Unauthorized)?;
+    require(
+        if txn.is_v1 { role == Role::Personal } else { !command.change.is_v1_only() },
+        Code::Unauthorized,
+    )?;
     txn.role = role;
     let mut identity = match (txn.get::<Identity>("")?, &command.change) {
         (existing, Change::Found { genesis, account, predecessor }) => {
             identity::found(txn, existing, genesis, account, *predecessor)?
+        }
+        (existing, Change::Arrive { root, certificate, account, moves }) => {
+            moving::arrive(txn, existing, (*root, *certificate), account, *moves)?
         }
         (existing, _) => existing.ok_or(Code::Unauthorized)?,
     };
@@ -231,6 +254,10 @@ fn judge(cluster: &str, signed: &Signed, txn: &mut Txn<'_>) -> Result<Answer, St
     }
     let before = txn.get::<Identity>("")?;
     let turn = match role {
+        _ if txn.is_v1 => match v1::recall(txn, signed)? {
+            Some(saved) => return Ok(saved),
+            None => None,
+        },
         Role::Personal | Role::Worker => match Turn::begin(txn, &identity, signed)? {
             Ok(turn) => Some(turn),
             Err(saved) => return Ok(saved),
@@ -241,12 +268,18 @@ fn judge(cluster: &str, signed: &Signed, txn: &mut Txn<'_>) -> Result<Answer, St
     let is_relay = matches!(role, Role::Effects | Role::Anchor);
     require(is_relay || command.now.abs_diff(txn.now) <= SKEW, Code::BadRequest)?;
 
+    if let Some(original) = &signed.v1 {
+        v1::stage(txn, original, &command.change)?;
+    }
     let (code, items) = attempt(txn, &mut identity, &command.change)?;
     let cell = cells::named(&command.change).map(|cell| txn.get::<Cell>(cell)).transpose()?.flatten();
     let (now, version, cell) = (txn.now, identity.version, cell.as_ref().map(Cell::standing));
-    let answer = Answer { code, now, version, recorded: turn.is_some(), cell, items };
+    let ends_request = txn.is_v1 && command.change != Change::StagePage {};
+    let answer = Answer { code, now, version, recorded: turn.is_some() || ends_request, cell, items };
     if let Some(turn) = turn {
         turn.end(txn, &mut identity, &answer)?;
+    } else if ends_request {
+        v1::remember(txn, signed, &answer)?;
     }
     if before.as_ref() != Some(&identity) {
         txn.put_free("", &identity)?;
@@ -257,11 +290,17 @@ fn judge(cluster: &str, signed: &Signed, txn: &mut Txn<'_>) -> Result<Answer, St
 /// Runs the verb, and undoes it if it is refused or does not fit.
 fn attempt(txn: &mut Txn<'_>, identity: &mut Identity, change: &Change) -> Result<(Code, Vec<Code>), Fault> {
     let (mut trial, mut after) = (txn.clone(), identity.clone());
-    let outcome = require(identity.rotation.is_none() || change.outlasts_rotation(), Code::Rotated)
+    let is_taken = match identity.is_away() {
+        true => change.is_for_arrival(),
+        false => identity.rotation.is_none() || change.outlasts_rotation(),
+    };
+    let outcome = require(is_taken, Code::Rotated)
         .and_then(|()| verb(&mut trial, &mut after, change))
         .and_then(|items| {
             after.bytes = after.bytes.saturating_add_signed(trial.growth);
-            let fits = trial.growth <= 0 || after.bytes <= after.ceiling || change.is_coordination();
+            // What fitted where it comes from must fit here.
+            let room = if after.arrival.is_some() { MAX_CEILING_BYTES } else { after.ceiling };
+            let fits = trial.growth <= 0 || after.bytes <= room || change.is_coordination();
             require(fits, Code::Capacity).map(|()| items)
         });
     Ok(match sift(outcome)? {
@@ -280,6 +319,7 @@ fn verb(txn: &mut Txn<'_>, identity: &mut Identity, change: &Change) -> Result<V
             cells::create(txn, cell, parent.as_deref(), shelf, [title, keys], saved)
         }
         Change::Acquire { cell, expected, force } => cells::acquire(txn, cell, *expected, *force),
+        Change::AcquireFree { cell } => cells::acquire_free(txn, cell),
         Change::Heartbeat { cell, fence } => cells::heartbeat(txn, cell, *fence),
         Change::Publish { cell, fence, old_head, saved, title } => {
             cells::publish(txn, cell, *fence, *old_head, saved, title)
@@ -291,6 +331,7 @@ fn verb(txn: &mut Txn<'_>, identity: &mut Identity, change: &Change) -> Result<V
             return cells::renew(txn, *device, *evidence, holds);
         }
         Change::UpsertDevice { device, name, platform, caps } => {
+            require(!txn.is_v1 || *device == txn.actor, Code::Unauthorized)?;
             devices::upsert(txn, identity, *device, name, platform, caps)
         }
         Change::Revoke { device } => devices::revoke(txn, identity, *device),
@@ -322,8 +363,13 @@ fn verb(txn: &mut Txn<'_>, identity: &mut Identity, change: &Change) -> Result<V
         }
         Change::RaiseCeiling { bytes } => identity::raise_ceiling(txn, identity, *bytes),
         Change::Purge { account, rows } => identity::purge(txn, identity, account, rows),
-        // The first has been done by now, and the second is done when the turn ends.
-        Change::Found { .. } | Change::CloseSession {} => Ok(()),
+        Change::MoveOut { to, address } => moving::move_out(txn, identity, to, address),
+        Change::Import { after, parcel } => moving::import(txn, identity, *after, parcel),
+        Change::MoveIn { sent, essentials } => moving::move_in(txn, identity, *sent, *essentials),
+        // These have been done by now, but for the last, which is done when the turn ends.
+        Change::Found { .. } | Change::Arrive { .. } | Change::StagePage {} | Change::CloseSession {} => {
+            Ok(())
+        }
     }?;
     Ok(Vec::new())
 }

@@ -8,9 +8,11 @@ mod frames;
 mod host;
 mod links;
 mod memory;
+mod moving;
 mod route;
 #[cfg(test)]
 mod tests;
+mod v1;
 mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -28,7 +30,7 @@ use self::route::Route;
 pub use self::route::{ROUTES, serves};
 pub use self::watch::Watch;
 use crate::wire::{Doors, Info};
-use crate::{Code, Query, Refusal, SCHEMA, View, canonical};
+use crate::{Code, Query, Refusal, SCHEMA, Sender, View, canonical};
 
 /// The directory's routes, which [`ROUTES`] lists, on one member.
 pub struct Gateway<H> {
@@ -100,7 +102,12 @@ impl<H: Host> Gateway<H> {
                 self.device_or_worker(access::sender(head, b"")?, Query::Caller).await?;
                 Reply::json(&Doors { doors: self.host.doors() })
             }
-            Route::Read(query) => self.read(head, query).await?,
+            Route::Read(query) => self.read(access::sender(head, b"")?, query).await?,
+            Route::ChangeV1 => self.change_v1(head, body).await?,
+            Route::Arrive => Reply::json(&self.arrive(head, body, origin).await?),
+            Route::ListFrames { after } => {
+                Reply::json(&self.list_frames(access::sender(head, b"")?, after).await?)
+            }
             Route::Watch { holds } => Reply::Watch(self.watch(access::sender(head, b"")?, holds).await?),
             Route::PutFrame { shelf, rid, sha256 } => {
                 self.put_frame(access::sender_of_hashed(head, sha256)?, (shelf, rid), sha256, body).await?;
@@ -114,8 +121,8 @@ impl<H: Host> Gateway<H> {
         })
     }
 
-    async fn read(&self, head: &Parts, query: Query) -> Result<Reply<H::Frame>, Refusal> {
-        Ok(match self.query(access::sender(head, b"")?, query).await? {
+    async fn read(&self, sender: Sender, query: Query) -> Result<Reply<H::Frame>, Refusal> {
+        Ok(match self.query(sender, query).await? {
             View::Caller(view) => Reply::json(&view),
             View::Listing(view) => Reply::json(&view),
             View::Cell(view) => Reply::json(&view),
@@ -126,6 +133,7 @@ impl<H: Host> Gateway<H> {
             View::Workers(view) => Reply::json(&view),
             View::Runs(view) => Reply::json(&view),
             View::Run(view) => Reply::json(&view),
+            View::Export(view) => Reply::json(&view),
 
             _ => return Err(wrong_view()),
         })

@@ -8,6 +8,18 @@ const HOUR: u64 = 60 * MINUTE;
 pub const COMMAND_BYTES: usize = 64 << 10;
 /// All the rows that one command reads.
 pub const READ_SET_BYTES: usize = 1 << 20;
+/// The body of a v1 request.
+pub const V1_BODY_BYTES: usize = 1 << 20;
+/// The pages in which a longer one than this is staged. They do not count towards a read-set.
+pub const PAGE_BYTES: usize = 32 << 10;
+/// The highest fence in v1, whose JSON numbers are exact only so far.
+pub const V1_FENCE: u64 = (1 << 53) - 1;
+/// The v1 requests of one device whose answers are kept.
+pub const V1_REMEMBERED: usize = 32;
+/// The rows in one parcel of a move.
+pub const PARCEL_ITEMS: usize = 32;
+/// What they may take. In base64, that leaves room for the rest of a command.
+pub const PARCEL_BYTES: usize = 40 << 10;
 /// One uploaded frame.
 pub const FRAME_BYTES: usize = 8 << 20;
 /// The frames that a receipt may name.

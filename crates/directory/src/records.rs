@@ -7,11 +7,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::canonical::{self, pack};
+use crate::evaluate::{Page, Recent, Staging};
 use crate::run::{Queued, Slot};
 use crate::worker::Granted;
 use crate::{
-    Answer, Certificate, DeviceId, Hash, Holder, IdentityId, Key, LinkRequest, Outcome, Rid, Run, Saved,
-    Sealed, Standing, Worker, WorkerCertificate,
+    Answer, Arrival, Certificate, Departure, DeviceId, Hash, Holder, IdentityId, Key, LinkRequest, Outcome,
+    Rid, Run, Saved, Sealed, Standing, Worker, WorkerCertificate,
 };
 
 /// A kind of row. Its key is `family/identity/name`, so one family can be scanned across identities.
@@ -50,7 +51,10 @@ families!(
     Granted = "grant",
     Run = "run",
     Slot = "slot",
-    Queued = "queue"
+    Queued = "queue",
+    Recent = "recent",
+    Staging = "staging",
+    Page = "page"
 );
 
 impl Row for Identity {
@@ -75,18 +79,25 @@ pub struct Identity {
     pub account: String,
     /// Under which identity its frames are filed: the first of those that it replaces.
     pub store: IdentityId,
+    /// The id of the key behind its phrase.
+    pub recovery: DeviceId,
     pub vault: Option<Rid>,
     pub rotation: Option<Rotation>,
     /// Whether it is to replace an identity that has not been retired yet.
     pub draft: bool,
+    /// How often it has moved to another relay.
+    pub moves: u32,
+    pub departure: Option<Departure>,
+    pub arrival: Option<Arrival>,
     /// Rises with each change that a listing shows.
     pub version: u64,
     /// What its rows cost, and the most that they may.
     pub bytes: u64,
     pub ceiling: u64,
     pub devices: u32,
-    #[serde(default)]
     pub workers: u32,
+    /// The devices that were new here when they began to bring it.
+    pub carriers: u32,
     pub live_sessions: u32,
     pub retained_sessions: u32,
     /// Whether this row is all that is left of it.
@@ -94,6 +105,16 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Whether it has moved out, or has not moved in yet.
+    pub fn is_away(&self) -> bool {
+        self.departure.is_some() || self.arrival.is_some()
+    }
+
+    /// Whether it is frozen, retired or away.
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.rotation.is_some() || self.is_away()
+    }
+
     /// Whether it was retired and its grace is over.
     pub fn is_gone(&self, now: u64) -> bool {
         self.rotation.as_ref().and_then(|it| it.retire_at).is_some_and(|end| end <= now)
@@ -134,7 +155,6 @@ pub(crate) struct Authority {
     pub(crate) revoked: bool,
     pub(crate) live_sessions: u32,
     /// The session ids that a worker has used, which are on no other count.
-    #[serde(default)]
     pub(crate) worker_sessions: u32,
 }
 

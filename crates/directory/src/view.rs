@@ -2,19 +2,22 @@
 //! against the very rows that they answer from.
 #![expect(missing_docs, reason = "a query and its view are named alike")]
 
+mod export;
 mod workers;
 
 use serde::{Deserialize, Serialize};
 
-use crate::evaluate::Stop;
+use crate::evaluate::{Staging, Stop};
 use crate::limits::{BATCH, DEVICES, RENEWAL};
 use crate::records::{Authority, FAMILIES, Hint, Row, Session};
 use crate::store::{Rows, Store};
 use crate::wire::{
-    Caller, CellView, Enrollment, Listing, Presence, Present, RotationState, RotationView, RunPage, RunView,
-    SessionView, WorkerPage,
+    Caller, CellView, Enrollment, Export, Listing, Presence, Present, RotationState, RotationView, RunPage,
+    RunView, SessionView, WorkerPage,
 };
-use crate::{Cell, Code, Device, DeviceId, Fault, Identity, IdentityId, Join, Role, Sender, Undelivered};
+use crate::{
+    Cell, Code, Device, DeviceId, Fault, Hash, Identity, IdentityId, Join, Role, Sender, Undelivered,
+};
 
 /// The cells in one page of a listing.
 const PAGE: usize = 256;
@@ -40,6 +43,11 @@ pub enum Query {
         after: String,
     },
     Run(String),
+    /// How many pages of the body with this hash are staged.
+    Staged(Hash),
+    Export {
+        after: String,
+    },
 }
 
 /// What a member may ask for its own duties, or for an administrator.
@@ -81,6 +89,8 @@ pub enum View {
     Workers(WorkerPage),
     Runs(RunPage),
     Run(Box<RunView>),
+    Staged(u32),
+    Export(Export),
     Identities { now: u64, identities: Vec<Identity> },
     Outbox(Vec<Undelivered>),
     Join { now: u64, join: Box<Join> },
@@ -126,9 +136,17 @@ pub(crate) fn query(
     if role == Role::Worker {
         workers::police(rows, &identity, sender.device(), query, now)?;
     }
-    let (version, rotated) = (identity.version, identity.rotation.is_some());
+    let (version, rotated) = (identity.version, identity.is_read_only());
+    let is_about_the_sender =
+        matches!(query, Query::Caller | Query::Shelf(_) | Query::Session(_) | Query::Rotation);
+    if identity.arrival.is_some() && !is_about_the_sender {
+        // Its rows are only partly there.
+        return Err(Code::Rotated.into());
+    }
     Ok(match query {
         Query::Caller | Query::Shelf(_) => {
+            // The device that brings an identity must store its frames.
+            let rotated = rotated && identity.arrival.as_ref().is_none_or(|it| it.by != sender.device());
             let Identity { account, store, .. } = identity;
             View::Caller(Caller { role, account, store, version, now, rotated })
         }
@@ -150,6 +168,10 @@ pub(crate) fn query(
             let (sequence, closed) = found.map_or((0, false), |it| (it.sequence, it.last.is_none()));
             View::Session(SessionView { sequence, closed })
         }
+        Query::Staged(body) => {
+            View::Staged(rows.get::<Staging>(id, "")?.filter(|it| it.body == *body).map_or(0, |it| it.pages))
+        }
+        Query::Export { after } => View::Export(export::parcel(rows, &identity, after)?),
         Query::Presence => {
             let present = |device: Device| Present {
                 device: device.id,
@@ -169,6 +191,9 @@ pub(crate) fn query(
                 retire_at,
                 successor: rotation.and_then(|it| it.successor),
                 grant: rotation.and_then(|it| it.grants.get(&sender.device()).cloned()),
+                moves: identity.moves,
+                departure: identity.departure.clone(),
+                arrival: identity.arrival.clone(),
             })
         }
     })

@@ -4,7 +4,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, Device, DeviceId, Grants, IdentityId, Rid, Role, Run, Saved, Sealed, Worker};
+use crate::{
+    Arrival, Cell, Departure, Device, DeviceId, Essentials, Grants, IdentityId, Rid, Role, Run, Saved,
+    Sealed, Worker,
+};
 
 /// `GET /v2/cluster/info`, unsigned.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,6 +157,10 @@ pub struct RotationView {
     pub successor: Option<IdentityId>,
     /// The sender's way into the successor.
     pub grant: Option<Sealed>,
+    /// How often it has moved to another relay, this last time included.
+    pub moves: u32,
+    pub departure: Option<Departure>,
+    pub arrival: Option<Arrival>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,6 +169,34 @@ pub enum RotationState {
     Active,
     Frozen,
     Retired,
+}
+
+/// The body of `POST /v2/arrivals`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AskArrival {
+    /// Which of the identity's moves this is, from 1.
+    pub moves: u32,
+}
+
+/// `GET /v2/export?after=NEXT`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Export {
+    pub parcel: Sealed,
+    /// None once the parcel is empty, and the last.
+    pub next: Option<String>,
+    pub essentials: Essentials,
+}
+
+/// `GET /v2/frames?after=SHELF.RID`. It is empty after the last.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FrameList {
+    pub frames: Vec<Stored>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stored {
+    pub shelf: String,
+    pub rid: Rid,
 }
 
 /// A text message on `GET /v1/dir/watch?holds=CELL:FENCE,…`: one at once, and one after each change. The

@@ -1,20 +1,21 @@
 //! Cells: their leases and heads, and the receipts that a head needs.
 
 use super::txn::Txn;
-use super::{Stop, devices, require, sift, workers};
+use super::{Fault, Stop, devices, require, sift, workers};
 use crate::id::is_plain;
 use crate::limits::{
-    BATCH, EVIDENCE, FRAME_HINTS, GRANT_BYTES, ID_BYTES, LEASE, NAME_BYTES, SKEW, WORD_BYTES,
+    BATCH, EVIDENCE, FRAME_HINTS, GRANT_BYTES, ID_BYTES, LEASE, NAME_BYTES, SKEW, V1_FENCE, WORD_BYTES,
 };
 use crate::records::{Hint, Receipt};
 use crate::run::Slot;
-use crate::{Cell, Change, Code, DeviceId, Hash, Hold, Holder, Lease, Role, Saved, Sealed, Worker};
+use crate::{Cell, Change, Code, DeviceId, Hash, Hold, Holder, Lease, Rid, Role, Saved, Sealed, Worker};
 
 /// The one cell that a change is about.
 pub(super) fn named(change: &Change) -> Option<&str> {
     match change {
         Change::Create { cell, .. }
         | Change::Acquire { cell, .. }
+        | Change::AcquireFree { cell }
         | Change::Heartbeat { cell, .. }
         | Change::Publish { cell, .. }
         | Change::Release { cell, .. }
@@ -50,6 +51,7 @@ fn lease(txn: &Txn<'_>, fence: u64) -> Lease {
 }
 
 /// A receipt is good for one head. Spending it keeps a busy identity from filling up with them.
+/// A client of v1 needs none, and is trusted to have uploaded first.
 fn spend_receipt(txn: &mut Txn<'_>, cell: &str, saved: &Saved) -> Result<(), Stop> {
     let name = Receipt::name(txn.actor, saved);
     require(saved.class.len() <= WORD_BYTES, Code::BadRequest)?;
@@ -57,16 +59,15 @@ fn spend_receipt(txn: &mut Txn<'_>, cell: &str, saved: &Saved) -> Result<(), Sto
         let slot =
             txn.get::<Slot>(cell)?.filter(|slot| slot.receipt == Some(name)).ok_or(Code::BadRequest)?;
         txn.put(cell, &Slot { receipt: None, ..slot })?;
-    } else {
+    } else if !txn.is_v1 {
         txn.get::<Receipt>(name)?.ok_or(Code::BadRequest)?;
         txn.delete::<Receipt>(name)?;
     }
-    if saved.frames.is_empty() {
-        txn.delete::<Hint>(cell)?;
-    } else {
-        txn.put(cell, &Hint { frames: saved.frames.clone() })?;
-    }
-    Ok(())
+    Ok(set_hint(txn, cell, saved.frames.clone())?)
+}
+
+pub(super) fn set_hint(txn: &mut Txn<'_>, cell: &str, frames: Vec<Rid>) -> Result<(), Fault> {
+    if frames.is_empty() { txn.delete::<Hint>(cell) } else { txn.put(cell, &Hint { frames }) }
 }
 
 pub(super) fn create(
@@ -106,12 +107,21 @@ pub(super) fn acquire(txn: &mut Txn<'_>, id: &str, expected: Holder, force: bool
     Ok(devices::see(txn, txn.actor)?)
 }
 
+pub(super) fn acquire_free(txn: &mut Txn<'_>, id: &str) -> Result<(), Stop> {
+    acquire(txn, id, find(txn, id)?.lease.holder(), false)
+}
+
 /// Gives the actor the lease, and says at which fence.
 pub(super) fn take(txn: &mut Txn<'_>, id: &str, expected: Holder, force: bool) -> Result<u64, Stop> {
     let cell = find(txn, id)?;
     let is_free = force || cell.lease.device == txn.actor || !cell.lease.is_live(txn.now);
     require(cell.lease.holder() == expected && is_free, Code::LeaseHeld)?;
-    let fence = cell.lease.fence.checked_add(1).ok_or(Code::Capacity)?;
+    let fence = cell
+        .lease
+        .fence
+        .checked_add(1)
+        .filter(|&next| next <= V1_FENCE || !txn.is_v1)
+        .ok_or(Code::Capacity)?;
     txn.show(id, &Cell { lease: lease(txn, fence), ..cell })?;
     Ok(fence)
 }

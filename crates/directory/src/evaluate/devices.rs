@@ -78,6 +78,15 @@ pub(super) fn grant(txn: &mut Txn<'_>, id: DeviceId, role: Role) -> Result<bool,
 pub(super) fn revoke(txn: &mut Txn<'_>, identity: &mut Identity, id: DeviceId) -> Result<(), Stop> {
     let (device, worker) = (txn.get::<Device>(id)?, txn.get::<Worker>(id)?);
     require(device.is_some() || worker.is_some(), Code::NotFound)?;
+    withdraw(txn, identity, id)?;
+    if let Some(worker) = worker {
+        txn.show(id, &Worker { revoked: true, available_until: 0, ..worker })?;
+    }
+    Ok(device.map_or(Ok(()), |device| txn.show(id, &Device { revoked: true, ..device }))?)
+}
+
+/// Takes a key's authority away, if it has any.
+pub(super) fn withdraw(txn: &mut Txn<'_>, identity: &mut Identity, id: DeviceId) -> Result<(), Stop> {
     require(id != txn.actor, Code::SelfRevoke)?;
     if let Some(authority) = txn.get::<Authority>(id)? {
         // Or a thief could describe the recovery key as a device, and then revoke it.
@@ -86,10 +95,7 @@ pub(super) fn revoke(txn: &mut Txn<'_>, identity: &mut Identity, id: DeviceId) -
         identity.live_sessions = identity.live_sessions.saturating_sub(authority.live_sessions);
         txn.put_free(id, &Authority { revoked: true, live_sessions: 0, ..authority })?;
     }
-    if let Some(worker) = worker {
-        txn.show(id, &Worker { revoked: true, available_until: 0, ..worker })?;
-    }
-    Ok(device.map_or(Ok(()), |device| txn.show(id, &Device { revoked: true, ..device }))?)
+    Ok(())
 }
 
 /// Refuses unless a relay may record things about this device.

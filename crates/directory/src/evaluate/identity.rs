@@ -6,9 +6,9 @@ use super::txn::Txn;
 use super::{Stop, devices, require};
 use crate::canonical::pack;
 use crate::limits::{BATCH, CEILING_BYTES, GRACE, GRANT_BYTES, IDENTITIES_PER_ACCOUNT, MAX_CEILING_BYTES};
-use crate::records::{Account, Authority, FAMILIES, Row};
+use crate::records::{Account, FAMILIES, Row};
 use crate::{
-    Code, DeviceId, Genesis, Identity, IdentityId, Predecessor, Purpose, Rid, Role, Rotation, Sealed,
+    Code, DeviceId, Genesis, Identity, IdentityId, Key, Predecessor, Purpose, Rid, Role, Rotation, Sealed,
 };
 
 /// The identity that `genesis` describes. Founding it again changes nothing.
@@ -23,20 +23,36 @@ pub(super) fn found(
     let is_sound = root.identity() == txn.identity && recovery.is_from(root, Purpose::Recovery);
     require(is_sound && (1..=BATCH).contains(&devices.len()), Code::BadRequest)?;
     if let Some(existing) = existing {
-        let is_repeat =
-            txn.get::<Authority>(recovery.key.device())?.is_some_and(|it| it.role == Role::Recovery);
+        let is_repeat = existing.recovery == recovery.key.device() && !existing.is_away() && !existing.purged;
         return require(is_repeat && existing.account == account, Code::Exists).map(|()| existing);
     }
+    let (draft, recovery_id) = (predecessor.is_some(), recovery.key.device());
+    let mut identity = Identity { draft, recovery: recovery_id, ..blank(txn, *root, account)? };
+    if let Some(predecessor) = predecessor {
+        succeed(txn, &mut identity, predecessor)?;
+    }
+    devices::grant(txn, recovery_id, Role::Recovery)?;
+    devices.iter().try_for_each(|device| devices::enroll(txn, &mut identity, device))?;
+    Ok(identity)
+}
+
+/// One more identity of `account`, with no keys yet.
+pub(super) fn blank(txn: &mut Txn<'_>, root: Key, account: &str) -> Result<Identity, Stop> {
     let Account { identities } = txn.get(account)?.unwrap_or_default();
     require(identities < IDENTITIES_PER_ACCOUNT, Code::Capacity)?;
     txn.put_free(account, &Account { identities: identities + 1 })?;
-    let mut identity = Identity {
-        root: *root,
+    Ok(Identity {
+        root,
         account: account.to_owned(),
         store: txn.identity,
+        recovery: DeviceId([0; 16]),
         vault: None,
         rotation: None,
-        draft: predecessor.is_some(),
+        draft: false,
+        moves: 0,
+        departure: None,
+        arrival: None,
+        carriers: 0,
         version: 0,
         bytes: 0,
         ceiling: CEILING_BYTES,
@@ -45,13 +61,7 @@ pub(super) fn found(
         live_sessions: 0,
         retained_sessions: 0,
         purged: false,
-    };
-    if let Some(predecessor) = predecessor {
-        succeed(txn, &mut identity, predecessor)?;
-    }
-    devices::grant(txn, recovery.key.device(), Role::Recovery)?;
-    devices.iter().try_for_each(|device| devices::enroll(txn, &mut identity, device))?;
-    Ok(identity)
+    })
 }
 
 /// A successor gets the frames and the room of the identity that it replaces. So there is one at a time, and

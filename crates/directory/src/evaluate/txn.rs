@@ -26,6 +26,7 @@ pub(super) struct Txn<'a> {
     pub(super) actor: DeviceId,
     /// The actor's, once that has been looked up.
     pub(super) role: Role,
+    pub(super) is_v1: bool,
     pub(super) now: u64,
     /// For a date that is only shown. The committed time stands still until a device vouches for a later one.
     pub(super) date: u64,
@@ -47,6 +48,7 @@ impl<'a> Txn<'a> {
             identity,
             actor,
             role,
+            is_v1: signed.v1.is_some(),
             now,
             date,
             growth: 0,
@@ -85,6 +87,14 @@ impl<'a> Txn<'a> {
     pub(super) fn put_free_at(&mut self, key: String, value: Vec<u8>) -> Result<(), Fault> {
         self.bytes(&key)?;
         self.writes.insert(key, Some(value));
+        Ok(())
+    }
+
+    pub(super) fn delete_free<T: Row>(&mut self, name: impl Display) -> Result<(), Fault> {
+        let key = T::key(self.identity, name);
+        if self.bytes(&key)?.is_some() {
+            self.discard(&key);
+        }
         Ok(())
     }
 

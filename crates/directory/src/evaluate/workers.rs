@@ -69,7 +69,7 @@ pub(super) fn trusted(txn: &Txn<'_>, id: DeviceId) -> Result<Worker, Stop> {
 /// What every command of a worker passes before its session is looked at. So it learns nothing of a cell that
 /// is not its own, and the saved answer to a claim is not given again once that claim has been overtaken.
 pub(super) fn police(txn: &Txn<'_>, identity: &Identity, change: &Change) -> Result<(), Stop> {
-    require(identity.rotation.is_none(), Code::Rotated)?;
+    require(!identity.is_read_only(), Code::Rotated)?;
     let worker = trusted(txn, txn.actor)?;
 
     let Some(cell) = cells::named(change) else { return Ok(()) };

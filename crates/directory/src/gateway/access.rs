@@ -31,6 +31,11 @@ pub(super) fn proof(head: &Parts) -> Result<Proof, Refusal> {
     Proof::from_headers(&head.headers).ok_or_else(|| Refusal::new(Code::Unauthorized, missing))
 }
 
+/// The path and query, as they are signed.
+pub(super) fn uri(head: &Parts) -> &str {
+    head.uri.path_and_query().map_or("", |it| it.as_str())
+}
+
 /// Who signed a request with this body.
 pub(super) fn sender(head: &Parts, body: &[u8]) -> Result<Sender, Refusal> {
     sender_of_hashed(head, Hash::of(body))
@@ -38,10 +43,9 @@ pub(super) fn sender(head: &Parts, body: &[u8]) -> Result<Sender, Refusal> {
 
 /// Who signed a request whose body is to have this hash.
 pub(super) fn sender_of_hashed(head: &Parts, body: Hash) -> Result<Sender, Refusal> {
-    let uri = head.uri.path_and_query().map_or("", |it| it.as_str());
     let wrong =
         "the signature is not for this request; a proxy must pass on its path, query and body unchanged";
-    let sender = proof(head)?.verify(Target { method: head.method.as_str(), uri, body });
+    let sender = proof(head)?.verify(Target { method: head.method.as_str(), uri: uri(head), body });
     sender.ok_or_else(|| Refusal::new(Code::Unauthorized, wrong))
 }
 
@@ -57,8 +61,9 @@ impl<H: Host> Gateway<H> {
         let found = self.host.query(sender, query).await;
         match &found {
             Ok(View::Caller(caller)) => lock(&self.accounts).remember(sender.identity(), &caller.account),
-            // That a thing is absent is an answer too, and not for a removed account.
-            Err(refusal) if refusal.err != Code::NotFound => return found,
+            // These are answers too, and not for a removed account.
+            Err(Refusal { err: Code::NotFound | Code::Rotated | Code::RotationStep, .. }) => {}
+            Err(_) => return found,
             _ => {}
         }
         self.require_account(sender.identity()).await.and(found)

@@ -9,7 +9,7 @@ use crate::{
     Answer, Change, Code, Command, Genesis, IdentityId, Malformed, Predecessor, Refusal, Role, Signed,
 };
 
-fn read_command(bytes: Vec<u8>) -> Result<Signed, Refusal> {
+pub(super) fn read_command(bytes: Vec<u8>) -> Result<Signed, Refusal> {
     Signed::parse(bytes).map_err(|cause| match cause {
         Malformed::TooLarge(_) => Refusal::new(Code::Size, cause),
         _ => Refusal::new(Code::BadRequest, cause),
@@ -26,11 +26,18 @@ impl Answer {
 impl<H: Host> Gateway<H> {
     pub(super) async fn command(&self, body: impl Body) -> Result<Answer, Refusal> {
         let signed = read_command(body.read(COMMAND_BYTES).await?.into())?;
-        let Command { identity, change, .. } = signed.command();
+        let change = &signed.command().change;
         // What a member signs has no time limit, so a copy of it must not be able to come in from outside.
-        if !signed.is_authentic || matches!(change.role(), Role::Effects | Role::Anchor) {
+        let is_from_inside = matches!(change.role(), Role::Effects | Role::Anchor);
+        if !signed.is_authentic || is_from_inside || signed.v1.is_some() || change.is_v1_only() {
             return Err(Code::Unauthorized.into());
         }
+        self.submit(signed).await
+    }
+
+    /// The one way in which a route submits for a device.
+    pub(super) async fn submit(&self, signed: Signed) -> Result<Answer, Refusal> {
+        let Command { identity, change, .. } = signed.command();
         let makes_work = matches!(
             change,
             Change::Approve { .. }

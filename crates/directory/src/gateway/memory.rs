@@ -27,6 +27,7 @@ type Table = BTreeMap<String, Vec<u8>>;
 
 /// The host for [`Gateway::call`].
 pub struct MemoryHost {
+    cluster: String,
     clock: Box<dyn Fn() -> u64 + Send + Sync>,
     state: Mutex<State>,
 }
@@ -54,7 +55,12 @@ impl MemoryHost {
 
     /// An empty directory without accounts. `clock` gives Unix milliseconds.
     pub fn new(clock: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
-        let host = Self { clock: Box::new(clock), state: Mutex::default() };
+        Self::named(Self::CLUSTER, clock)
+    }
+
+    /// The same in another cluster.
+    pub fn named(cluster: &str, clock: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        let host = Self { cluster: cluster.to_owned(), clock: Box::new(clock), state: Mutex::default() };
         for (signer, role) in [(host.effects(), Role::Effects), (host.anchor(), Role::Anchor)] {
             let key = RelayKey::shared_key(signer.key().device());
             host.state().rows.insert(key, canonical::pack(&RelayKey { role }));
@@ -114,7 +120,7 @@ impl Host for MemoryHost {
     type Frame = Bytes;
 
     fn cluster(&self) -> Result<String, Refusal> {
-        Ok(Self::CLUSTER.to_owned())
+        Ok(self.cluster.clone())
     }
 
     fn now(&self) -> u64 {
@@ -140,7 +146,7 @@ impl Host for MemoryHost {
             return Err(Code::Skew.into());
         }
         let rows = dependencies(&signed).into_iter().map(|key| (key.clone(), state.rows.get(&key).cloned()));
-        let context = Context { cluster: Self::CLUSTER, committed: now, ingress: now };
+        let context = Context { cluster: &self.cluster, committed: now, ingress: now };
         let Evaluated { answer, writes, .. } = evaluate(context, &signed, &rows.collect()).map_err(failed)?;
         state.rows.commit(&Batch { cleared: Vec::new(), writes }).map_err(failed)?;
         Ok(answer)

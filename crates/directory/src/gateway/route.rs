@@ -7,10 +7,11 @@ use serde::Deserialize;
 
 use crate::id::is_plain;
 use crate::limits::{BATCH, ID_BYTES, WORD_BYTES};
-use crate::{Applicant, Code, DeviceId, Hash, Hold, Query, Refusal, Rid};
+use crate::wire::Stored;
+use crate::{Applicant, Code, DeviceId, Hash, Hold, Query, Refusal, Rid, v1};
 
 /// Every route, by method and path.
-pub const ROUTES: [(&str, &str); 22] = [
+pub const ROUTES: [(&str, &str); 37] = [
     ("GET", "/v2/cluster/info"),
     ("POST", "/v1/link/requests"),
     ("GET", "/v1/link/requests/{code}"),
@@ -33,6 +34,21 @@ pub const ROUTES: [(&str, &str); 22] = [
     ("GET", "/v2/workers"),
     ("GET", "/v2/runs"),
     ("GET", "/v2/runs/{id}"),
+    ("POST", "/v2/arrivals"),
+    ("GET", "/v2/export"),
+    ("GET", "/v2/frames"),
+    ("PUT", "/v1/dir/devices/{id}"),
+    ("POST", "/v1/dir/devices/{id}/revoke"),
+    ("POST", "/v1/dir/vault"),
+    ("POST", "/v1/dir/requests/{code}/approve"),
+    ("POST", "/v1/dir/requests/{code}/deny"),
+    ("POST", "/v1/dir/cells/{id}"),
+    ("POST", "/v1/dir/cells/{id}/acquire"),
+    ("POST", "/v1/dir/cells/{id}/heartbeat"),
+    ("POST", "/v1/dir/cells/{id}/publish"),
+    ("POST", "/v1/dir/cells/{id}/release"),
+    ("POST", "/v1/dir/cells/{id}/archive"),
+    ("POST", "/v1/identity/rotation"),
 ];
 
 /// Whether a request for `path` belongs to the [`Gateway`](crate::Gateway).
@@ -54,6 +70,9 @@ pub(super) enum Route {
     GetFrame { shelf: String, rid: Rid, range: Range<u64> },
     Receipt,
     RunReceipt,
+    ChangeV1,
+    Arrive,
+    ListFrames { after: Option<Stored> },
 }
 
 #[derive(Default, Deserialize)]
@@ -106,12 +125,11 @@ impl Route {
             ("GET", ["v2", "workers"]) => Self::Read(Query::Workers { after: worker_cursor(&after)? }),
             ("GET", ["v2", "runs"]) => Self::Read(Query::Runs { after: cursor("run", after)? }),
             ("GET", ["v2", "runs", id]) => Self::Read(Query::Run(plain("run", id, ID_BYTES)?)),
-            _ => {
-                return Err(Refusal::new(
-                    Code::NotFound,
-                    "the directory has no such route; check the method and path",
-                ));
-            }
+            ("POST", ["v2", "arrivals"]) => Self::Arrive,
+            ("GET", ["v2", "export"]) => Self::Read(Query::Export { after: export_cursor(after)? }),
+            ("GET", ["v2", "frames"]) => Self::ListFrames { after: frame_cursor(&after)? },
+            (method, _) if v1::is_change(method, head.uri.path()) => Self::ChangeV1,
+            _ => return Err(Refusal::no_route()),
         })
     }
 }
@@ -131,6 +149,16 @@ pub(super) fn plain(thing: &str, id: &str, limit: usize) -> Result<String, Refus
 /// Where a page begins. The first one begins after nothing.
 fn cursor(thing: &str, after: String) -> Result<String, Refusal> {
     if after.is_empty() { Ok(after) } else { plain(thing, &after, ID_BYTES) }
+}
+
+fn export_cursor(after: String) -> Result<String, Refusal> {
+    after.splitn(2, '.').try_for_each(|part| cursor("row", part.to_owned()).map(drop)).map(|()| after)
+}
+
+fn frame_cursor(after: &str) -> Result<Option<Stored>, Refusal> {
+    let (shelf, rid) = after.split_once('.').unwrap_or((after, ""));
+    let stored = || Ok(Stored { shelf: plain("shelf", shelf, ID_BYTES)?, rid: parse_rid(rid)? });
+    (!after.is_empty()).then(stored).transpose()
 }
 
 fn worker_cursor(after: &str) -> Result<Option<DeviceId>, Refusal> {

@@ -1,8 +1,10 @@
 //! The routes through requests, as devices make them, on a member in memory.
 
+mod moving;
 mod pairing;
 mod reads;
 mod uploads;
+mod v1;
 mod watches;
 mod workers;
 
@@ -169,7 +171,8 @@ impl Home {
     }
 
     fn command(&self, device: &Device, change: Change) -> Request<Bytes> {
-        let command = Command::new(MemoryHost::CLUSTER, device.identity(), self.host().now(), change);
+        let command =
+            Command::new(&self.host().cluster().unwrap(), device.identity(), self.host().now(), change);
         request("POST /v2/cluster/api", command.after("session", device.sequence.get()).sign(&device.key))
     }
 

@@ -18,7 +18,7 @@ pub(super) fn police(
     now: u64,
 ) -> Result<(), Stop> {
     // A successor has the same shelves, and none of the workers.
-    if identity.rotation.as_ref().is_some_and(|it| it.retire_at.is_some()) {
+    if identity.is_away() || identity.rotation.as_ref().is_some_and(|it| it.retire_at.is_some()) {
         return Err(Code::Rotated.into());
     }
     let id = identity.root.identity();
@@ -29,6 +29,7 @@ pub(super) fn police(
         Query::Cell(cell) => rows.get::<Slot>(id, cell)?.is_some_and(|it| it.run.target == reader),
         Query::Run(run) => rows.get::<Run>(id, run)?.is_some_and(|it| it.order.run.target == reader),
         Query::Listing { .. } | Query::Presence | Query::Rotation | Query::Workers { .. } => false,
+        Query::Staged(_) | Query::Export { .. } => false,
     };
     if is_its_own && worker.is_trusted(now) { Ok(()) } else { Err(Code::Unauthorized.into()) }
 }

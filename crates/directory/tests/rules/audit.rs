@@ -96,7 +96,7 @@ fn only_forwards(key: &str, old: &[u8], new: &[u8]) -> Checked {
 
 fn only_sessions_differ(key: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> Checked<bool> {
     Ok(match (family(key), old, new) {
-        ("session", _, Some(_)) => true,
+        ("session" | "recent", _, Some(_)) => true,
         ("identity", Some(old), Some(new)) => {
             let uncounted = |row| Identity { live_sessions: 0, retained_sessions: 0, ..row };
             uncounted(decode(old)?) == uncounted(decode(new)?)

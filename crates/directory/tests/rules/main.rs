@@ -7,7 +7,9 @@ mod rows;
 mod runs;
 mod script;
 mod seam;
+mod v1;
 mod verbs;
+mod wasm;
 mod words;
 mod world;
 
@@ -55,9 +57,14 @@ scripts! {
     rule_12_oversized_input_is_refused,
     rule_13_there_is_always_room_for_a_response,
     rule_16_time_never_goes_back,
+    rule_24_an_identity_that_moves_out_is_frozen_for_good,
     rule_25_every_verb_of_a_cell,
     rule_25_every_verb_of_a_device,
     rule_25_every_verb_of_a_rotation,
+    rule_26_v1_acquire_without_an_expectation_cannot_force,
+    rule_27_a_conditional_take_needs_an_observation,
+    rule_28_v1_fences_stop_where_json_numbers_do,
+    rule_29_v1_keeps_its_own_rules_beside_v2,
     rule_30_pairing_needs_a_committed_request_and_the_first_decision_stays,
     rule_31_a_socket_alone_extends_no_lease,
     rule_32_the_effects_key_is_not_personal,
@@ -66,6 +73,7 @@ scripts! {
     rule_35_an_empty_hint_proves_nothing,
     rule_36_a_receipt_binds_actor_head_rid_and_hint,
     rule_37_create_and_publish_need_a_receipt,
+    rule_38_v1_create_and_publish_need_no_receipt,
     rule_41_a_rid_is_never_derived_from_a_head,
     rule_42_hints_are_optional_partial_and_at_most_512,
     rule_43_a_request_is_admitted_to_one_identity,
@@ -86,6 +94,9 @@ scripts! {
     rule_59_payloads_are_small_and_a_full_identity_keeps_its_runs,
     rule_61_a_saved_claim_reopens_nothing,
     rule_62_a_revoked_pending_run_is_unclaimable_and_kept,
+    rule_71_apply_rechecks_a_v1_request,
+    rule_72_host_time_cannot_freshen_a_stale_request,
+    rule_73_v1_uses_no_session_and_a_replay_changes_nothing,
     rule_77_no_command_passes_without_proof,
     rule_78_a_socket_renews_only_what_a_worker_has_claimed,
 }

@@ -85,7 +85,10 @@ fn draw(dice: &mut Dice, script: &Script<'_>) -> Checked<Vec<String>> {
         46 => format!("{key} {}", dice.pick(&["seen", "ceiling 9MiB", "found alice", "purge", "admit dave"])),
         _ => format!("{who} retire grace={}", dice.mostly("1", &["1h"])),
     };
-    Ok(vec![command])
+    let is_in_v1 = ["acquire", "heartbeat", "release", "archive", "vault", "revoke"]
+        .iter()
+        .any(|it| command.contains(it));
+    Ok(vec![if is_in_v1 && fence != "max" && dice.below(3) == 0 { command + " v1" } else { command }])
 }
 
 /// Runs one drawn line, and gives the code of a command.

@@ -77,6 +77,7 @@ impl Setting<'_> {
                 Change::Approve { code: names.applicant(name).code(), certificate, grant: self.grant(words) }
             }
             "deny" => Change::Deny { code: names.applicant(words.next()?).code() },
+            "move" => Change::MoveOut { to: words.next()?.into(), address: names.sealed("address") },
             "seen" => Change::Seen {},
             "close" => Change::CloseSession {},
             "recover" => Change::Recover { device: self.enrollee(words.next()?, words) },

@@ -2,13 +2,18 @@
 
 use std::collections::HashMap;
 
-use covey_directory::{Change, Command, Context, Evaluated, Role, RowSet, pack};
+use covey_directory::v1::translate;
+use covey_directory::{
+    Certificate, Change, Command, Context, Evaluated, Hash, Proof, Purpose, Role, RowSet, Sealed, Target,
+    pack,
+};
 use serde_json::{Value, json};
 
 use crate::audit::{self, Store};
 use crate::names::Names;
 use crate::rows::RelayKey;
 use crate::seam::{Evaluator, NoAnswer};
+use crate::v1;
 use crate::verbs::Setting;
 use crate::words::{Checked, START, Words, ensure};
 
@@ -60,7 +65,9 @@ impl<'a> World<'a> {
         let now = self.clock.wrapping_add(words.number_or("skew", 0)?);
         let cluster = words.option("cluster").unwrap_or(CLUSTER);
         let mut command = Command::new(cluster, self.names.identity(&self.identity), now, change);
-        if !["effects", "anchor", "phrase"].contains(&who) {
+        if words.flag("v1") {
+            return Ok(Sent { who: who.into(), bytes: self.translate(who, &command, words)?, command });
+        } else if !["effects", "anchor", "phrase"].contains(&who) {
             let session = words.option("session").unwrap_or("main");
             let last = self.sequences.get(&self.key(&format!("session:{who}/{session}"))?);
             let sequence = words.number_or("sequence", last.map_or(1, |last| last + 1))?;
@@ -72,6 +79,28 @@ impl<'a> World<'a> {
             bytes = self.tamper(&bytes, how)?;
         }
         Ok(Sent { who: who.into(), command, bytes })
+    }
+
+    /// What a relay would log for the v1 request. For one that it would refuse, that is nothing.
+    fn translate(&self, who: &str, command: &Command, words: &mut Words<'_>) -> Checked<Vec<u8>> {
+        let (method, uri, body) = v1::request(&command.change, words).ok_or("v1 has no such verb")?;
+        let (root, signer, body) =
+            (self.names.signer(&self.identity), self.names.signer(who), body.to_string());
+        let certificate = Certificate::issue(&root, Purpose::Device, signer.key());
+        let target = Target { method, uri: &uri, body: Hash::of(body.as_bytes()) };
+        let proof = Proof::sign(&signer, root.key(), certificate, command.now, target);
+        let Ok(steps) = translate(&command.cluster, proof, method, &uri, body.as_bytes()) else {
+            return Ok(Vec::new());
+        };
+        let mut tree: Value = serde_json::from_slice(&steps.concat()).map_err(|cause| cause.to_string())?;
+        match (words.option("forge"), &mut tree["v1"]) {
+            (None, _) => {}
+            (Some("uri"), logged) => logged["uri"] = json!("/v1/dir/cells/other/archive"),
+            (Some("body"), logged) => logged["step"]["whole"] = json!(Sealed(b"{}".to_vec())),
+            (Some("time"), logged) => logged["proof"]["time"] = json!((command.now + 1).to_string()),
+            (Some(_), logged) => logged["proof"]["certificate"]["signature"] = json!(signer.sign(b"")),
+        }
+        Ok(tree.to_string().into())
     }
 
     /// The same command, signed at the present time.

@@ -1,5 +1,7 @@
 //! Proofs, reads and commands.
 
+use serde_json::json;
+
 use super::*;
 use crate::limits::{COMMAND_BYTES, GRACE, SKEW};
 use crate::wire::{AskRunReceipt, Caller, Info, Listing};
@@ -7,13 +9,28 @@ use crate::{Identity, ROUTES, Survey, View};
 
 type Variation = fn(&Request<Bytes>) -> Request<Bytes>;
 
+fn v1_body(path: &str) -> serde_json::Value {
+    let (head, certificate) = (Hash::of(b""), Device::new(1, 9).certificate());
+    match path.rsplit('/').next().unwrap() {
+        "thesis" => json!({"head": head}),
+        "publish" => json!({"head": head, "old_head": head, "fence": 1}),
+        "heartbeat" | "release" => json!({"fence": 1}),
+        "approve" => json!({"certificate": certificate, "grant": ""}),
+        "rotation" => json!({"step": "thaw"}),
+        _ => json!({}),
+    }
+}
+
 /// A request for each route that takes a proof. For whoever may, each is fine or about something absent.
 fn proven_requests() -> Vec<Request<Bytes>> {
-    let open = ["/v2/cluster/info", "/v2/cluster/api", "/v1/link/"];
+    // An arrival takes a password, and then any key that the root key has certified.
+    let open = ["/v2/cluster/info", "/v2/cluster/api", "/v1/link/", "/v2/arrivals"];
     let to_request = |(method, path): &(&str, &str)| {
+        let path = path.replace("devices/{id}", &format!("devices/dev_{}", "0".repeat(32)));
         let path = path.replace("{id}", "thesis").replace("{code}", "ABCD1234").replace("{shelf}", "shelf");
         let body = match (*method, path.as_str()) {
-            ("PUT", _) => b"frame".to_vec(),
+            ("PUT", "/v2/frames/shelf/{rid}") => b"frame".to_vec(),
+            ("POST", _) if path.starts_with("/v1/") => v1_body(&path).to_string().into(),
             (_, "/v2/identities") => Device::new(8, 9).genesis(),
             (_, "/v2/receipts") => {
                 canonical::text(&AskReceipt { shelf: "shelf".into(), saved: saved(1, &[]) })
