@@ -27,6 +27,8 @@ mod volume;
 use clap::Subcommand;
 
 pub(crate) use self::tally::Tally;
+pub(crate) use self::job::timeout;
+pub(crate) use self::run::read_script;
 use crate::client::Client;
 use crate::error::Error;
 use crate::output::Output;

@@ -1,24 +1,26 @@
-//! The commands of a device: `covey device` and `covey workspace`. They sign with the device's own key
+//! The commands of a device: `covey device`, `covey workspace` and `covey worker`. They sign with a key of their own
 //! and need no login, and they block, so they run on a thread of their own.
 
 mod ask;
 mod exit;
 mod identity;
+mod runs;
 mod servers;
+mod worker;
 mod workspace;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Subcommand;
-use covey_workspace::{Device, Name, Newcomer};
+use covey_workspace::{Device, Directory, Name, Newcomer, Stopper};
 
 pub(crate) use self::exit::exit;
 use self::servers::Servers;
 use crate::client::Relays;
 use crate::error::Error;
 use crate::output::Output;
-use crate::process::blocking;
+use crate::process::{StopSignals, blocking};
 use crate::serve::machine_name;
 
 /// In the data folder.
@@ -30,6 +32,8 @@ pub(crate) enum Personal {
     Device(identity::Devices),
     /// Keep encrypted folders that one device writes at a time, and hand them over
     Workspace(workspace::Workspaces),
+    /// Lend workspaces to a machine that runs scripts on them at most once, or be that machine
+    Worker(worker::Workers),
 }
 
 impl Personal {
@@ -38,11 +42,36 @@ impl Personal {
         match self {
             Self::Device(command) => blocking(move || command.run(&context)).await,
             Self::Workspace(command) => command.run(context).await,
+            Self::Worker(command) => command.run(context).await,
         }
     }
 }
 
+/// Runs `work` on a thread. The first Ctrl-C asks it to stop, and the second gives `abandoned`.
+async fn until_stopped(
+    work: impl FnOnce(&Stopper) -> Result<(), Error> + Send + 'static,
+    abandoned: Error,
+) -> Result<(), Error> {
+    let (mut signals, stopper) = (StopSignals::listen()?, Stopper::default());
+    let stop = stopper.clone();
+    let insisted = async {
+        signals.next().await;
+        stop.stop();
+        signals.next().await;
+    };
+    tokio::select! {
+        ended = blocking(move || work(&stopper)) => ended,
+        () = insisted => Err(abandoned),
+    }
+}
+
+/// A state, as `--json` spells it.
+fn word(state: &impl serde::Serialize) -> String {
+    serde_json::to_string(state).unwrap_or_default().replace('"', "")
+}
+
 /// What the global flags say.
+#[derive(Clone)]
 struct Context {
     data: PathBuf,
     state: PathBuf,
@@ -61,7 +90,7 @@ impl Context {
     fn with_device<T>(&self, work: impl FnOnce(&mut Device) -> Result<T, Error>) -> Result<T, Error> {
         let reach = self.reach(Servers::read(&self.state));
         let mut device = Device::open(&self.state, reach.relays.clone())?;
-        self.remember(&reach, &device);
+        self.remember(&reach, device.directory());
         work(&mut device)
     }
 
@@ -71,13 +100,16 @@ impl Context {
         name: Option<Name>,
         work: impl FnOnce(Newcomer) -> Result<Device, Error>,
     ) -> Result<Device, Error> {
-        // Another server may be another cluster's.
-        let reach =
-            self.reach(if self.server.is_some() { Servers::default() } else { Servers::read(&self.state) });
+        let reach = self.reach_anew();
         let name = name.map_or_else(|| machine_name().parse(), Ok)?;
         let device = work(Newcomer::new(&self.state, reach.relays.clone(), name)?)?;
-        self.remember(&reach, &device);
+        self.remember(&reach, device.directory());
         Ok(device)
+    }
+
+    /// Another server may be another cluster's.
+    fn reach_anew(&self) -> Reach {
+        self.reach(if self.server.is_some() { Servers::default() } else { Servers::read(&self.state) })
     }
 
     fn reach(&self, servers: Servers) -> Reach {
@@ -86,9 +118,9 @@ impl Context {
     }
 
     /// Notes where the cluster answers, for the day on which the usual node does not.
-    fn remember(&self, reach: &Reach, device: &Device) {
+    fn remember(&self, reach: &Reach, directory: &Directory) {
         let server = self.server.clone().filter(|_| reach.relays.has_first_answered());
-        let now = reach.servers.with(server, device.directory().doors().ok());
+        let now = reach.servers.with(server, directory.doors().ok());
         if now != reach.servers
             && let Err(error) = now.write(&self.state)
         {

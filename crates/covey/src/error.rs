@@ -92,6 +92,14 @@ pub(crate) enum Error {
     Declined,
     #[error("stopped before the last changes were saved; run `covey workspace save`")]
     StoppedUnsaved,
+    #[error(
+        "stopped at once; a run that was under way is reported as incomplete when this worker next serves"
+    )]
+    StoppedMidway,
+    #[error("{0}; it is not run again by itself")]
+    RunIncomplete(String),
+    #[error("{0}")]
+    RunUnheard(String),
     #[error("{name}: {problem}")]
     File { name: String, problem: FileError },
     #[error("{text:?} is not a path on the drive: {cause}")]
@@ -171,16 +179,16 @@ impl Error {
             Self::Client(error) => error.exit(),
             Self::Workspace(error) => crate::device::exit(error),
             Self::Name(_) | Self::Declined => Exit::Invalid,
-            Self::StoppedUnsaved => Exit::Failed,
+            Self::StoppedUnsaved | Self::StoppedMidway => Exit::Failed,
             Self::File { problem, .. } => problem.exit(),
             Self::NoMatch(_) | Self::NoFolder(_) | Self::NoSuch { .. } => Exit::NotFound,
             Self::NoVersion { .. } | Self::NoMac(_) => Exit::NotFound,
             Self::PasswordsDiffer | Self::NotLoggedIn => Exit::Invalid,
-            Self::Silent { .. } => Exit::Unavailable,
+            Self::Silent { .. } | Self::RunUnheard(_) => Exit::Unavailable,
             Self::NoIdentity(_) => Exit::NotFound,
             Self::DirectoryPaused(_) => Exit::Unavailable,
             Self::NotConfirmed => Exit::Invalid,
-            Self::Incomplete(_) => Exit::Incomplete,
+            Self::Incomplete(_) | Self::RunIncomplete(_) => Exit::Incomplete,
             Self::System { cause, .. } => cause.into(),
             Self::NotSafe => Exit::NotSafe,
             Self::Script(_) => Exit::Invalid,

@@ -2,10 +2,14 @@
 
 use crate::snapshot::Error;
 
-/// Does nothing outside this crate's tests.
+/// Does nothing in a release build. A debug build kills itself at the step that `COVEY_CRASH_AT` names.
 #[cfg(not(test))]
 #[expect(clippy::unnecessary_wraps, reason = "it fails in tests")]
-pub(crate) fn point(_step: &'static str) -> Result<(), Error> {
+pub(crate) fn point(step: &'static str) -> Result<(), Error> {
+    if cfg!(debug_assertions) && std::env::var_os("COVEY_CRASH_AT").is_some_and(|at| at == step) {
+        let _never_returns =
+            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+    }
     Ok(())
 }
 

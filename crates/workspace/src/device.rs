@@ -1,10 +1,12 @@
 //! One computer of one person: its keys, and the other devices of its identity.
 
 mod enroll;
+mod lending;
 mod moving;
 mod pairing;
 mod rotation;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,8 +15,11 @@ use covey_model::Time;
 use serde::{Deserialize, Serialize};
 
 pub use self::enroll::Newcomer;
+pub(crate) use self::enroll::cluster_of;
+pub use self::lending::{Borrower, Readiness};
 pub use self::moving::{Flaw, Stranded};
 pub use self::pairing::{Application, Petition};
+pub(crate) use self::pairing::{await_decision, post_request};
 pub use self::rotation::{Plan, Rotated};
 use crate::home::Home;
 use crate::keys::{Card, IdentityKeys};
@@ -155,7 +160,14 @@ impl Device {
     /// For a message, which is worth giving with the bare id too.
     pub(crate) fn name_of(&self, device: DeviceId) -> String {
         let fellow = self.fellows().into_iter().flatten().find(|fellow| fellow.id == device);
-        fellow.map_or_else(|| device.to_string(), |fellow| fellow.name)
+        fellow
+            .map(|it| it.name)
+            .or_else(|| self.worker_names().ok()?.remove(&device))
+            .unwrap_or_else(|| device.to_string())
+    }
+
+    pub(crate) fn worker_names(&self) -> Result<BTreeMap<DeviceId, String>, Error> {
+        Ok(self.directory.workers()?.0.iter().map(|it| (it.id, self.state.keys.worker_name(it))).collect())
     }
 
     /// An approval enrolls a device without a name, since only the device can sign its card.

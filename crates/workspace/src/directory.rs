@@ -1,5 +1,6 @@
-//! The directory as one device of one identity sees it: every read, and every verb of a person.
+//! The directory as one device or worker of one identity sees it: every read, and every verb.
 
+mod runs;
 mod verbs;
 
 use std::ops::Range;
@@ -47,7 +48,19 @@ pub struct Directory {
 impl Directory {
     pub(crate) fn new(line: Line, home: Home, cluster: &str, root: &Signer, signer: Signer) -> Self {
         let certificate = Certificate::issue(root, Purpose::Device, signer.key());
-        Self { line, home, cluster: cluster.to_owned(), signer, root: root.key(), certificate }
+        Self::certified(line, home, cluster, root.key(), certificate, signer)
+    }
+
+    /// For a worker, which does not have the root key.
+    pub(crate) fn certified(
+        line: Line,
+        home: Home,
+        cluster: &str,
+        root: Key,
+        certificate: Certificate,
+        signer: Signer,
+    ) -> Self {
+        Self { line, home, cluster: cluster.to_owned(), signer, root, certificate }
     }
 
     /// Whose rows these are.

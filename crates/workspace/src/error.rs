@@ -7,6 +7,7 @@ use covey_directory::{Code, Refusal, SCHEMA, limits};
 use covey_model::Time;
 use http::StatusCode;
 
+use crate::run::MAX_SCRIPT_BYTES;
 use crate::{LinkError, Name, PhraseError, snapshot};
 
 /// Each displays as the thing, the cause and the remedy.
@@ -56,7 +57,9 @@ pub enum Error {
     UnknownPhrase,
     #[error("a pairing code has 8 letters and digits; `covey device pair` prints it")]
     BadCode,
-    #[error("no device is waiting under the code {0}; check it, or run `covey device pair` again")]
+    #[error(
+        "no device is waiting under the code {0}; check it, or run `covey device pair` or `covey worker enroll` again"
+    )]
     NoPetition(String),
     #[error(
         "the request under the code {0} has other check digits, so it was not approved; if you typed them right, \
@@ -65,7 +68,7 @@ pub enum Error {
     WrongCheck(String),
     #[error("the request to pair was denied")]
     PairingDenied,
-    #[error("nobody answered the request to pair in time; run `covey device pair` again")]
+    #[error("nobody answered the request to pair in time; run this command again")]
     PairingExpired,
 
     #[error(
@@ -140,6 +143,41 @@ pub enum Error {
         "no snapshot of \"{name}\" has an id that starts with {wanted:?}; give at least 6 characters from `covey workspace log`"
     )]
     NoSnapshot { name: Name, wanted: String },
+
+    #[error(
+        "the request under the code {0} is a worker's; answer it with `covey worker enroll {0} --lend NAME`"
+    )]
+    PetitionOfWorker(String),
+    #[error("the request under the code {0} is a device's; answer it with `covey device approve {0}`")]
+    PetitionOfDevice(String),
+    #[error("a worker can be lent from 1 to {} workspaces", limits::LENT_CELLS)]
+    BadLoan,
+    #[error("{0} holds no worker; run `covey --server URL worker enroll`")]
+    NoWorker(PathBuf),
+    #[error("{0} holds a worker already; revoke that one, choose another --data, or move that folder away")]
+    HasWorker(PathBuf),
+    #[error("another `covey worker` is using {0}; stop that one, or choose another --data")]
+    WorkerBusy(PathBuf),
+    #[error("this worker takes no more runs, since {0}; `covey worker enroll` asks for a new loan")]
+    Dismissed(&'static str),
+    #[error("a copy of this worker has begun to serve elsewhere; enroll each machine by itself")]
+    Superseded,
+    #[error(
+        "\"{0}\" is not lent to such a worker; `covey worker list` shows what is, and `covey worker enroll` lends it"
+    )]
+    NotLent(Name),
+    #[error("{0} is not available, and nothing was run; start `covey worker serve` there")]
+    WorkerAway(String),
+    #[error("the script, its arguments and its inputs take more than {} MiB; put data into the workspace", MAX_SCRIPT_BYTES >> 20)]
+    ScriptTooLong,
+    #[error("{0:?} does not single out a run; `covey workspace runs` lists their ids")]
+    NoRun(String),
+    #[error("the run {0} is over already; `covey workspace result {0}` shows how it ended")]
+    RunOver(String),
+    #[error(
+        "{cause}; the run {run} may be going on, so look at `covey workspace runs` before you order it again"
+    )]
+    RunUnconfirmed { run: String, cause: Box<Error> },
 }
 
 fn fate(child: Option<&Name>) -> String {

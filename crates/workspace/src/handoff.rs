@@ -6,6 +6,8 @@
 
 mod catalogue;
 mod folder;
+mod order;
+mod progress;
 mod rescue;
 mod restore;
 mod save;
@@ -22,12 +24,13 @@ use covey_model::Time;
 use serde::Serialize;
 
 pub use self::catalogue::{Listed, Logged};
+pub use self::progress::{Progress, RunState};
 pub use self::save::Saving;
-use self::shelf::Shelf;
+pub(crate) use self::shelf::Shelf;
 pub use self::watch::{Happening, Stopper, Unwatched};
 use crate::home::Lock;
 use crate::keys::Title;
-use crate::snapshot::{Id, Label, Pointer, Snapshot, Tree};
+use crate::snapshot::{ContentKeys, Head, Id, Label, Pointer, Snapshot, Tree};
 use crate::{Device, Error, Name};
 
 /// What became of a folder.
@@ -106,6 +109,8 @@ struct Workspace {
     /// The directory's time of the reading.
     now: u64,
     is_rotated: bool,
+    /// See [`Title::run`].
+    run: Option<String>,
 }
 
 impl Workspace {
@@ -124,17 +129,32 @@ impl Device {
         let Some(CellView { now, rotated, cell, .. }) = self.directory.cell(&id)? else { return Ok(None) };
         let title =
             self.state.keys.title(&cell).filter(|_| cell.id == id).ok_or(Error::Forged("a workspace"))?;
+        if let Some(run) = title.run.as_ref().filter(|_| title.head != cell.head) {
+            let shelf = Shelf::of(self, &cell)?;
+            let Head { label, .. } =
+                Head::read(&shelf.keys, &shelf, Pointer { head: cell.head, frame: cell.rid })?;
+            if label.writer != crate::run::writer(run) {
+                return Err(Error::Forged("the result of a run"));
+            }
+        }
         Ok(Some(Workspace {
             name: name.clone(),
             owner: title.owner(cell.lease),
             cell,
             now,
             is_rotated: rotated,
+            run: title.run,
         }))
     }
 
     fn workspace(&self, name: &Name) -> Result<Workspace, Error> {
         self.find(name)?.ok_or_else(|| Error::NoWorkspace(name.clone()))
+    }
+
+    /// A workspace's cell, and the keys that open it.
+    pub(crate) fn content_keys(&self, name: &Name) -> Result<(String, ContentKeys), Error> {
+        let cell = self.workspace(name)?.cell;
+        Shelf::of(self, &cell).map(|shelf| (cell.id, shelf.keys))
     }
 
     /// A workspace that takes changes, read under the lock that keeps this device's other commands off it.
@@ -173,7 +193,7 @@ impl Device {
 
     fn title(&self, name: &Name, snapshot: &Snapshot) -> Result<covey_directory::Sealed, Error> {
         let (head, files, bytes) = (snapshot.pointer.head, snapshot.head.files, snapshot.head.bytes);
-        self.state.keys.seal_title(&Title { name: name.clone(), head, files, bytes, keeper: None })
+        self.state.keys.seal_title(&Title { name: name.clone(), head, files, bytes, keeper: None, run: None })
     }
 
     fn label(&self, folder: &Path, parent: Option<Pointer>, message: &str) -> Label {

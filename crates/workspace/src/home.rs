@@ -100,15 +100,22 @@ impl Home {
         Ok(Lock { _file: file })
     }
 
+    /// None if another has it.
+    pub(crate) fn try_lock(&self, name: &str) -> Result<Option<Lock>, Error> {
+        let (path, file) = self.lock_file(name)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path)(cause)),
+        }
+    }
+
     /// The lowest that is free, so that a device opens no more sessions than it needs.
     pub(crate) fn session_slot(&self) -> Result<Slot, Error> {
         let name = |number| format!("session-{number}");
         for number in 0..SESSION_SLOTS {
-            let (path, file) = self.lock_file(&name(number))?;
-            match file.try_lock() {
-                Ok(()) => return Ok(Slot { number, _lock: Lock { _file: file } }),
-                Err(TryLockError::WouldBlock) => {}
-                Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path)(cause)),
+            if let Some(lock) = self.try_lock(&name(number))? {
+                return Ok(Slot { number, _lock: lock });
             }
         }
         let number = rand::random_range(0..SESSION_SLOTS);

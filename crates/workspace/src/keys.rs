@@ -1,7 +1,8 @@
 //! An identity's keys, and what they seal in the directory's rows.
 
 use covey_directory::{
-    Cell, Certificate, Device, DeviceId, Hash, Key, Lease, Purpose, Sealed, Signature, Signer, pack, unpack,
+    Cell, Certificate, Device, DeviceId, Hash, Key, Lease, Purpose, Sealed, Signature, Signer, Worker, pack,
+    unpack,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,9 @@ pub(crate) struct Title {
     pub(crate) bytes: u64,
     /// Who held the cell that this one replaced in a rotation, which cannot hand a lease to another device.
     pub(crate) keeper: Option<DeviceId>,
+    /// The run for which the cell was made. Its worker cannot seal a title, so the head may be the one after `head`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<String>,
 }
 
 impl Title {
@@ -91,7 +95,7 @@ impl IdentityKeys {
 
     pub(crate) fn title(&self, cell: &Cell) -> Option<Title> {
         self.open(&format!("covey title 1\n{}", cell.id), &cell.title.0)
-            .filter(|it: &Title| it.head == cell.head && self.cell(&it.name) == cell.id)
+            .filter(|it: &Title| (it.head == cell.head || it.run.is_some()) && self.cell(&it.name) == cell.id)
     }
 
     pub(crate) fn seal_content_keys(&self, shelf: &str, keys: &ContentKeys) -> Result<Sealed, Error> {
@@ -111,6 +115,15 @@ impl IdentityKeys {
         let key = device.key.filter(|key| key.device() == device.id)?;
         let card: Card = self.open(&format!("covey card 1\n{}", device.id), &device.name.0)?;
         key.verifies(Card::text(&card.name, card.exchange).as_bytes(), &card.signature).then_some(card)
+    }
+
+    pub(crate) fn seal_worker_name(&self, worker: DeviceId, name: &Name) -> Result<Sealed, Error> {
+        self.seal(&format!("covey worker 1\n{worker}"), name)
+    }
+
+    /// Its id, if the name does not open.
+    pub(crate) fn worker_name(&self, Worker { id, name, .. }: &Worker) -> String {
+        self.open(&format!("covey worker 1\n{id}"), &name.0).unwrap_or_else(|| id.to_string())
     }
 
     /// These keys, for a device that is being paired.
@@ -156,7 +169,14 @@ mod tests {
         let lengths = |name: String| {
             let name: Name = name.parse().unwrap();
             let (head, keeper) = (Hash([1; 32]), Some(signer.key().device()));
-            let title = Title { name: name.clone(), head, files: u64::MAX, bytes: u64::MAX, keeper };
+            let title = Title {
+                name: name.clone(),
+                head,
+                files: u64::MAX,
+                bytes: u64::MAX,
+                keeper,
+                run: Some(covey_directory::RunRef::new_id(0, 0)),
+            };
             let card = keys.seal_card(signer.key().device(), &Card::new(name, signer.key(), &signer));
             (keys.seal_title(&title).unwrap().0.len(), card.unwrap().0.len())
         };

@@ -37,6 +37,11 @@ impl Name {
         let ending = format!("-{}-{date}{number}", cut(&device.0, MAX_BYTES / 4));
         Self(cut(&self.0, MAX_BYTES - ending.len()) + &ending)
     }
+
+    /// `NAME-run-ID`, cut to fit.
+    pub(crate) fn of_run(&self, id: &str) -> Self {
+        self.child(&Self("run".to_owned()), id, 1)
+    }
 }
 
 impl FromStr for Name {

@@ -36,7 +36,7 @@ pub use self::install::install;
 pub use self::keys::ContentKeys;
 pub use self::manifest::{Entry, Kind, Place};
 pub use self::object::{Id, Reference};
-pub use self::rules::{IGNORE_FILE, Rules};
+pub use self::rules::{IGNORE_FILE, RECORD, Rules};
 pub use self::save::{Packed, Snapshot, pack};
 pub use self::scan::scan;
 pub use self::stage::{STAGE, Staged, stage, unstage};

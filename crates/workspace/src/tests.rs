@@ -6,6 +6,7 @@ mod handoff;
 mod protocol;
 mod rotation;
 mod watching;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -9,6 +9,7 @@ use covey_model::JobId;
 use serde_json::json;
 
 use self::follow::{Log, follow};
+pub(crate) use self::submit::timeout;
 use crate::client::{Call, Client};
 use crate::error::Error;
 use crate::output::{self, Output};

@@ -83,7 +83,7 @@ pub(super) fn is_on_a_drive(file: &str) -> bool {
 }
 
 /// Reads a script on this machine.
-pub(super) fn read_script(path: &Path) -> Result<Source, Error> {
+pub(crate) fn read_script(path: &Path) -> Result<Source, Error> {
     let mut bytes = Vec::new();
     let read =
         File::open(path).and_then(|file| file.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes));

@@ -32,8 +32,14 @@ pub(crate) fn exit(error: &Error) -> Exit {
         Error::UnknownPhrase | Error::PairingDenied | Error::LeftBehind { .. } | Error::IdentityGone => {
             Exit::Denied
         }
-        Error::WrongCheck(_) => Exit::Denied,
-        Error::PairingExpired => Exit::Unavailable,
+        Error::WrongCheck(_) | Error::Dismissed(_) => Exit::Denied,
+        Error::PetitionOfWorker(_) | Error::PetitionOfDevice(_) | Error::BadLoan | Error::ScriptTooLong => {
+            Exit::Invalid
+        }
+        Error::NoWorker(_) | Error::NotLent(_) | Error::NoRun(_) => Exit::NotFound,
+        Error::HasWorker(_) | Error::WorkerBusy(_) | Error::Superseded | Error::RunOver(_) => Exit::Conflict,
+        Error::RunUnconfirmed { cause, .. } => exit(cause),
+        Error::PairingExpired | Error::WorkerAway(_) => Exit::Unavailable,
         Error::NoDirectory(_) | Error::Unreadable(_) | Error::Schema(_) | Error::Forged(_) => Exit::Failed,
         Error::StateDamaged(_) | Error::StateFormat { .. } | Error::Snapshot(_) => Exit::Failed,
     }

@@ -146,9 +146,10 @@ fn recover(context: &Context, name: Option<Name>) -> Result<(), Error> {
 
 fn approve(device: &Device, code: &str, typed: Option<&str>, yes: bool, out: Output) -> Result<(), Error> {
     let petition = device.petition(code)?;
+    let applicant = petition.of_device()?;
     typed.map(|digits| petition.require_check(digits)).transpose()?;
     let yes = yes || typed.is_some();
-    let applicant = petition.applicant();
+
     let (code, check, platform) = (applicant.code(), applicant.check(), &applicant.platform);
     let request = format!("The device under {code} runs {platform} and must show the check digits {check}.");
     if yes {

@@ -7,10 +7,10 @@ use covey_workspace::{Device, Happening, Name, Report, Saving, Stopper};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Context;
+use super::{Context, runs, until_stopped};
 use crate::error::Error;
 use crate::output::{Output, count, date, instant, size};
-use crate::process::{StopSignals, blocking};
+use crate::process::blocking;
 use crate::settings::absolute;
 
 #[derive(Debug, Args)]
@@ -81,6 +81,8 @@ enum Action {
         #[arg(long)]
         undo: bool,
     },
+    #[command(flatten)]
+    Runs(runs::Action),
 }
 
 #[derive(Debug, Args)]
@@ -107,19 +109,13 @@ impl Save {
 impl Workspaces {
     pub(super) async fn run(self, context: Context) -> Result<(), Error> {
         let action = self.action.unwrap_or(Action::List { all: false });
-        let (out, stopper) = (context.out, Stopper::default());
-        let signals = matches!(action, Action::Watch { .. }).then(StopSignals::listen).transpose()?;
-        let stop = stopper.clone();
-        let work = blocking(move || context.with_device(|device| action.run(device, &stopper, out)));
-        let Some(mut signals) = signals else { return work.await };
-        let insisted = async {
-            signals.next().await;
-            stop.stop();
-            signals.next().await;
-        };
-        tokio::select! {
-            ended = work => ended,
-            () = insisted => Err(Error::StoppedUnsaved),
+        let is_watch = matches!(action, Action::Watch { .. });
+        let work =
+            move |stopper: &Stopper| context.with_device(|device| action.run(device, stopper, context.out));
+        if is_watch {
+            until_stopped(work, Error::StoppedUnsaved).await
+        } else {
+            blocking(move || work(&Stopper::default())).await
         }
     }
 }
@@ -157,6 +153,7 @@ impl Action {
                 };
                 tell("restored", &report, out)
             }
+            Self::Runs(action) => action.run(device, out),
             Self::List { all } => list(device, all, out),
             Self::Log { name, limit } => device.log(&name, limit.unwrap_or(usize::MAX), |it| {
                 let (time, contents) = (instant(it.time), contents(it.files, it.bytes));

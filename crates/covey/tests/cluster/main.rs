@@ -30,4 +30,5 @@ mod status;
 mod transfer;
 mod volumes;
 mod webdav;
+mod workers;
 mod workspaces;

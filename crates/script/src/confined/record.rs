@@ -12,18 +12,30 @@ const MAX_CALLS_BYTES: usize = 4 << 20;
 /// The latest lines of a run's log, and the first of its calls.
 #[derive(Debug, Default)]
 pub struct Record {
-    /// From `job.log` and `console`.
-    pub log: VecDeque<String>,
+    log: VecDeque<String>,
     /// The earlier lines, for which there was no room.
-    pub dropped_lines: u64,
-    /// A line of JSON for each: `{call, args, error?}`. The contents of files are left out.
-    pub calls: String,
+    dropped_lines: u64,
+    calls: String,
     /// The later calls, for which there was no room.
-    pub dropped_calls: u64,
+    dropped_calls: u64,
     log_bytes: usize,
 }
 
 impl Record {
+    /// The lines of `job.log` and `console`.
+    pub fn log(&self) -> String {
+        let gap =
+            (self.dropped_lines > 0).then(|| format!("({} earlier lines were not kept)", self.dropped_lines));
+        gap.iter().chain(&self.log).flat_map(|line| [line, "\n"]).collect()
+    }
+
+    /// A line of JSON for each call, `{call, args, error?}`, without the contents of files. A last line
+    /// `{dropped}` counts those for which there was no room.
+    pub fn calls(&self) -> String {
+        let gap = (self.dropped_calls > 0).then(|| format!("{}\n", json!({ "dropped": self.dropped_calls })));
+        self.calls.clone() + &gap.unwrap_or_default()
+    }
+
     pub(super) fn note(&mut self, line: Vec<u8>) {
         // An empty line takes memory too.
         let cost = |line: &String| line.len() + size_of::<String>();

@@ -28,10 +28,7 @@ impl Newcomer {
     /// Refuses a `folder` whose device still belongs to an identity.
     pub fn new(folder: &Path, link: Arc<dyn Link>, name: Name) -> Result<Self, Error> {
         let (home, line) = (Home::at(folder), Line::new(link));
-        let Info { cluster, schema } = line.ask_openly(&Request::get("/v2/cluster/info"))?;
-        if schema != SCHEMA {
-            return Err(Error::Schema(schema));
-        }
+        let cluster = cluster_of(&line)?;
         let before: Option<State> = home.read(IDENTITY)?;
         let replaces = before.as_ref().map(|state| state.own.signer().key());
         if let Some(state) = before {
@@ -104,6 +101,12 @@ impl Device {
             rotation => Ok(rotation?.state == RotationState::Retired),
         }
     }
+}
+
+/// The id of the cluster at the other end, if this release can talk to it.
+pub(crate) fn cluster_of(line: &Line) -> Result<String, Error> {
+    let Info { cluster, schema } = line.ask_openly(&Request::get("/v2/cluster/info"))?;
+    if schema == SCHEMA { Ok(cluster) } else { Err(Error::Schema(schema)) }
 }
 
 pub(super) fn genesis(phrase: &Phrase, devices: Vec<Enrollee>) -> Genesis {

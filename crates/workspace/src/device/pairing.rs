@@ -7,6 +7,7 @@ use covey_directory::{Applicant, Code, Decision, DeviceId, Key, LinkView, Purpos
 
 use super::{Device, Newcomer, PLATFORM};
 use crate::keys::IdentityKeys;
+use crate::line::Line;
 use crate::{Error, Request};
 
 const REQUESTS: &str = "/v1/link/requests";
@@ -33,7 +34,7 @@ impl Newcomer {
             newcomer: self,
             applicant: Applicant { key, exchange, platform: PLATFORM.to_owned() },
         };
-        application.post()?;
+        post_request(&application.newcomer.line, &application.applicant)?;
         Ok(application)
     }
 }
@@ -46,27 +47,7 @@ impl Application {
 
     /// Waits for the decision, through restarts of the relay.
     pub fn wait(self) -> Result<Device, Error> {
-        let poll = Request::get(format!("{REQUESTS}/{}?wait={POLL_MILLIS}", self.applicant.code()));
-        let started = Instant::now();
-        let is_timely = || started.elapsed() < Duration::from_millis(limits::LINK_LIFE);
-        loop {
-            let view = match self.newcomer.line.ask_openly(&poll) {
-                Err(error) if error.is(Code::Gone) && is_timely() => self.post(),
-                view => view,
-            };
-            match view {
-                Ok(LinkView { decision: Some(decision), .. }) => return self.settle(decision),
-                Err(error) if !error.is_outage() && !error.is(Code::Gone) && !error.is(Code::TooMany) => {
-                    return Err(error);
-                }
-                _ if is_timely() => std::thread::sleep(PAUSE),
-                _ => return Err(Error::PairingExpired),
-            }
-        }
-    }
-
-    fn post(&self) -> Result<LinkView, Error> {
-        self.newcomer.line.ask_openly(&Request::post(REQUESTS, &self.applicant))
+        self.settle(await_decision(&self.newcomer.line, &self.applicant)?)
     }
 
     fn settle(&self, decision: Decision) -> Result<Device, Error> {
@@ -86,6 +67,16 @@ impl Petition {
     /// Its keys, from which the code and the check digits derive.
     pub fn applicant(&self) -> &Applicant {
         &self.0
+    }
+
+    /// Refuses a worker's, which must never be given the identity's keys.
+    pub fn of_device(&self) -> Result<&Applicant, Error> {
+        if self.0.is_worker() { Err(Error::PetitionOfWorker(self.0.code())) } else { Ok(&self.0) }
+    }
+
+    /// Refuses a device's.
+    pub fn of_worker(&self) -> Result<&Applicant, Error> {
+        if self.0.is_worker() { Ok(&self.0) } else { Err(Error::PetitionOfDevice(self.0.code())) }
     }
 
     /// Refuses unless these are its check digits, as a person read them off the new device.
@@ -109,7 +100,8 @@ impl Device {
     }
 
     /// Enrolls the device that asked, and hands it the identity's keys.
-    pub fn approve(&self, Petition(applicant): &Petition) -> Result<DeviceId, Error> {
+    pub fn approve(&self, petition: &Petition) -> Result<DeviceId, Error> {
+        let applicant = petition.of_device()?;
         let (keys, code) = (&self.state.keys, applicant.code());
         self.directory.bind(&code)?;
         self.directory.approve(
@@ -124,5 +116,30 @@ impl Device {
     pub fn deny(&self, Petition(applicant): &Petition) -> Result<(), Error> {
         self.directory.bind(&applicant.code())?;
         self.directory.deny(&applicant.code()).map(drop)
+    }
+}
+
+pub(crate) fn post_request(line: &Line, applicant: &Applicant) -> Result<LinkView, Error> {
+    line.ask_openly(&Request::post(REQUESTS, applicant))
+}
+
+/// Asks again whenever the relay has forgotten the request.
+pub(crate) fn await_decision(line: &Line, applicant: &Applicant) -> Result<Decision, Error> {
+    let poll = Request::get(format!("{REQUESTS}/{}?wait={POLL_MILLIS}", applicant.code()));
+    let started = Instant::now();
+    let is_timely = || started.elapsed() < Duration::from_millis(limits::LINK_LIFE);
+    loop {
+        let view = match line.ask_openly(&poll) {
+            Err(error) if error.is(Code::Gone) && is_timely() => post_request(line, applicant),
+            view => view,
+        };
+        match view {
+            Ok(LinkView { decision: Some(decision), .. }) => return Ok(decision),
+            Err(error) if !error.is_outage() && !error.is(Code::Gone) && !error.is(Code::TooMany) => {
+                return Err(error);
+            }
+            _ if is_timely() => std::thread::sleep(PAUSE),
+            _ => return Err(Error::PairingExpired),
+        }
     }
 }

@@ -1,8 +1,11 @@
-//! One method for each [`Change`] that a person's device may ask for.
+//! One method for each [`Change`] that a person's device or a worker may ask for.
 
 use std::collections::BTreeMap;
 
-use covey_directory::{Answer, Certificate, Change, DeviceId, Hash, Holder, IdentityId, Rid, Saved, Sealed};
+use covey_directory::{
+    Answer, Certificate, Change, DeviceId, Grants, Hash, Holder, IdentityId, Order, Report, Rid, RunRef,
+    Saved, Sealed, WorkerCertificate,
+};
 
 use super::Directory;
 use crate::Error;
@@ -35,4 +38,13 @@ verbs! {
     deny => Deny(code: &str);
     seen => Seen();
     close_session => CloseSession();
+    enroll_worker => EnrollWorker(code: &str, certificate: Box<WorkerCertificate>, name: Sealed, grants: Grants);
+    assign => Assign(order: Order);
+    reassign => Reassign(from: DeviceId, order: Order);
+    cancel => Cancel(run: RunRef);
+    register => Register(incarnation: u64, nonce: Hash, caps: Vec<String>);
+    beat => Beat(incarnation: u64);
+    drain => Drain(incarnation: u64, draining: bool);
+    claim => Claim(run: RunRef);
+    finish => Finish(run: RunRef, fence: u64, report: Report);
 }

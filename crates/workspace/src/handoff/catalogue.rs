@@ -17,7 +17,7 @@ pub struct Listed {
     pub name: Name,
     /// Its cell, which is all that a relay knows it by.
     pub id: String,
-    /// The workspace whose displaced writer made it.
+    /// The workspace of which a displaced writer or a run made it.
     pub parent: Option<Name>,
     /// The device whose lease is live.
     pub holder: Option<DeviceId>,
@@ -64,7 +64,15 @@ impl Device {
         let (listing, bindings) = (self.directory.listing()?, self.home.bindings()?);
         let titles = listing.cells.iter().filter_map(|cell| Some((&cell.id, self.state.keys.title(cell)?)));
         let titles: BTreeMap<_, _> = titles.collect();
-        let names: BTreeMap<_, _> = listing.devices.iter().map(|it| (it.id, self.fellow(it).name)).collect();
+        let mut names: BTreeMap<_, _> =
+            listing.devices.iter().map(|it| (it.id, self.fellow(it).name)).collect();
+        if listing
+            .cells
+            .iter()
+            .any(|it| it.lease.is_live(listing.now) && !names.contains_key(&it.lease.device))
+        {
+            names.extend(self.worker_names()?);
+        }
         let (mut listed, mut unreadable) = (Vec::new(), Vec::new());
         for cell in &listing.cells {
             let Some(title) = titles.get(&cell.id) else {

@@ -9,39 +9,39 @@ use covey_directory::{Cell, Rid};
 use crate::snapshot::{self, ContentKeys, Frames, Head, Pointer, Snapshot, StoreError};
 use crate::{Device, Directory, Error};
 
-pub(super) struct Shelf<'a> {
-    pub(super) id: String,
-    pub(super) keys: ContentKeys,
+pub(crate) struct Shelf<'a> {
+    pub(crate) id: String,
+    pub(crate) keys: ContentKeys,
     directory: &'a Directory,
     uploaded: AtomicU64,
     downloaded: AtomicU64,
 }
 
 impl<'a> Shelf<'a> {
-    pub(super) fn generate(device: &'a Device) -> Self {
-        Self::new(device, hex::encode(rand::random::<[u8; 16]>()), ContentKeys::generate())
+    pub(crate) fn generate(device: &'a Device) -> Self {
+        Self::with(&device.directory, hex::encode(rand::random::<[u8; 16]>()), ContentKeys::generate())
     }
 
-    pub(super) fn of(device: &'a Device, cell: &Cell) -> Result<Self, Error> {
+    pub(crate) fn of(device: &'a Device, cell: &Cell) -> Result<Self, Error> {
         let keys = device.state.keys.content_keys(cell).ok_or(Error::Forged("a workspace's keys"))?;
-        Ok(Self::new(device, cell.shelf.clone(), keys))
+        Ok(Self::with(&device.directory, cell.shelf.clone(), keys))
     }
 
-    fn new(device: &'a Device, id: String, keys: ContentKeys) -> Self {
-        Self { id, keys, directory: &device.directory, uploaded: 0.into(), downloaded: 0.into() }
+    pub(crate) fn with(directory: &'a Directory, id: String, keys: ContentKeys) -> Self {
+        Self { id, keys, directory, uploaded: 0.into(), downloaded: 0.into() }
     }
 
-    pub(super) fn snapshot(&self, pointer: Pointer) -> Result<Snapshot, Error> {
+    pub(crate) fn snapshot(&self, pointer: Pointer) -> Result<Snapshot, Error> {
         Ok(Snapshot::read(&self.keys, self, pointer)?)
     }
 
     /// From `newest` back.
-    pub(super) fn history(&self, newest: Pointer) -> impl Iterator<Item = Result<(Pointer, Head), Error>> {
+    pub(crate) fn history(&self, newest: Pointer) -> impl Iterator<Item = Result<(Pointer, Head), Error>> {
         snapshot::history(&self.keys, self, newest).map(|step| Ok(step?))
     }
 
     /// The bytes sent and fetched so far.
-    pub(super) fn traffic(&self) -> (u64, u64) {
+    pub(crate) fn traffic(&self) -> (u64, u64) {
         (self.uploaded.load(Relaxed), self.downloaded.load(Relaxed))
     }
 }

@@ -22,6 +22,7 @@ impl Device {
         };
         let _folder = self.home.lock_folder(&folder)?;
         let (_shelf, seen) = self.lock_workspace(name)?;
+
         self.require_free(&seen, force)?;
         let shelf = Shelf::of(self, &seen.cell)?;
         let mut children = Vec::new();
@@ -31,7 +32,7 @@ impl Device {
 
         // Saving what was here may have moved the head.
         let seen = self.workspace(name)?;
-        self.require_free(&seen, force)?;
+        let force = self.require_free(&seen, force)?;
         let target = shelf.snapshot(seen.pointer())?;
         fs::create_dir_all(&folder).map_err(Error::io("make", &folder))?;
         let staged = snapshot::stage(&folder, &present, target, &shelf.keys, &shelf)?;
@@ -75,10 +76,13 @@ impl Device {
         Ok(binding.ok_or_else(|| Error::NotHere(name.clone()))?.folder().to_owned())
     }
 
-    fn require_free(&self, workspace: &Workspace, force: bool) -> Result<(), Error> {
+    /// Gives whether the claim is to be forced.
+    fn require_free(&self, workspace: &Workspace, force: bool) -> Result<bool, Error> {
         let lease = workspace.cell.lease;
         if force || lease.device == self.id() || !lease.is_live(workspace.now) {
-            return Ok(());
+            return Ok(force);
+        } else if self.is_held_in_vain(workspace)? {
+            return Ok(true);
         }
         Err(Error::Held { name: workspace.name.clone(), holder: self.name_of(lease.device) })
     }

@@ -1,6 +1,6 @@
 //! The object that names a snapshot and links it to the one before.
 
-use covey_directory::{Hash, Rid};
+use covey_directory::{Hash, Rid, Saved};
 use covey_model::Time;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,13 @@ pub struct Pointer {
     pub head: Hash,
     /// A frame of its own.
     pub frame: Rid,
+}
+
+impl Pointer {
+    /// What the directory is told of the snapshot, which leaves out its size. A receipt covers `frames` too.
+    pub(crate) fn saved(self, frames: Vec<Rid>) -> Saved {
+        Saved { head: self.head, rid: self.frame, frames, size: 0, class: "folder".to_owned() }
+    }
 }
 
 /// What the writer says about a snapshot.

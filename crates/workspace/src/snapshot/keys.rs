@@ -38,6 +38,11 @@ impl ContentKeys {
         Some(key.derive("covey workspace 1 object sealing"))
     }
 
+    /// For what an owner and a worker say about a run. No run outlasts an epoch.
+    pub(crate) fn runs(&self) -> Secret {
+        self.later.last().unwrap_or(&self.first).derive("covey workspace 1 runs")
+    }
+
     pub(super) fn naming(&self) -> Secret {
         self.first.derive("covey workspace 1 object ids")
     }

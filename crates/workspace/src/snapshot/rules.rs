@@ -11,6 +11,9 @@ use super::{ASIDE, Error, STAGE, disk};
 /// At the top of a workspace, in the syntax of `.gitignore`.
 pub const IGNORE_FILE: &str = ".coveyignore";
 
+/// The folder, at the top of a workspace, with what a run gave, said and called. No pattern leaves it out.
+pub const RECORD: &str = ".covey-run";
+
 const MAX_BYTES: u64 = 1 << 20;
 
 /// In any case, since some file systems make no difference.
@@ -53,7 +56,9 @@ impl Rules {
             place.to_str().filter(|text| !text.is_ascii()).map(|text| text.nfc().collect::<String>());
         let place = composed.as_deref().map_or(place, Path::new);
         place.file_name().is_some_and(|name| is_reserved(name.as_encoded_bytes()))
-            || (place != Path::new(IGNORE_FILE) && self.0.matched(place, is_folder).is_ignore())
+            || (place != Path::new(IGNORE_FILE)
+                && !place.starts_with(RECORD)
+                && self.0.matched(place, is_folder).is_ignore())
     }
 
     /// Whether `place` is left out, by its own name or with a folder above it.

@@ -1,11 +1,14 @@
 //! Whole snapshots: saving a folder as one, and reading one back.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use covey_directory::limits::FRAME_HINTS;
 use covey_directory::{Rid, Saved};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::frames::fetch;
 use super::packer::Packer;
 use super::{ContentKeys, Entry, Error, Frames, Head, Label, Pointer, Reference, Tree, manifest, scan};
 use crate::crash;
@@ -37,10 +40,33 @@ impl Snapshot {
         &self.entries
     }
 
-    /// What the directory is told of it, which leaves out its size.
+    /// What the directory is told of it.
     pub fn saved(&self) -> Saved {
-        let Pointer { head, frame } = self.pointer;
-        Saved { head, rid: frame, frames: self.hints.clone(), size: 0, class: "folder".to_owned() }
+        self.pointer.saved(self.hints.clone())
+    }
+
+    /// Fetches one file into memory, if there is one at `place`. Refuses one of more than `max_bytes`.
+    pub(crate) fn file(
+        &self,
+        place: &Path,
+        max_bytes: u64,
+        keys: &ContentKeys,
+        store: &dyn Frames,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let Some(entry) = self.entries.iter().find(|entry| entry.is_file() && entry.place.path() == place)
+        else {
+            return Ok(None);
+        };
+        if entry.size() > max_bytes {
+            return Err(Error::Damaged("the record of a run"));
+        }
+        let chunks = Mutex::new(HashMap::new());
+        fetch(keys, store, entry.chunks().to_vec(), |chunk, bytes| {
+            chunks.lock().insert(chunk.id, bytes);
+            Ok(())
+        })?;
+        let chunks = chunks.into_inner();
+        Ok(Some(entry.chunks().iter().filter_map(|chunk| chunks.get(&chunk.id)).flatten().copied().collect()))
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) struct Submit {
     detach: bool,
 }
 
-fn timeout(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn timeout(text: &str) -> Result<u64, &'static str> {
     let span = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     span.ok()
         .map(|it| it.as_secs_f64().ceil() as u64)

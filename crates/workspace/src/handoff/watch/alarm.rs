@@ -13,16 +13,16 @@ use crate::snapshot::{IGNORE_FILE, Rules};
 
 /// What has happened since it was last looked at. It does not grow with the number of events.
 #[derive(Default)]
-pub(super) struct News {
+pub(crate) struct News {
     /// When each folder last changed.
     pub(super) changed: BTreeMap<PathBuf, Instant>,
     pub(super) has_notice: bool,
     /// The number of the newest socket that has closed.
-    pub(super) closed: Option<u64>,
-    pub(super) must_stop: bool,
+    pub(crate) closed: Option<u64>,
+    pub(crate) must_stop: bool,
 }
 
-/// Ends a watch from another thread. The watch saves what has changed first.
+/// Ends a watch or a worker from another thread. A watch first saves what has changed, and a worker ends its run.
 #[derive(Clone, Default)]
 pub struct Stopper(Arc<(Mutex<Option<News>>, Condvar)>);
 
@@ -33,13 +33,13 @@ impl Stopper {
     }
 
     /// Waits for news, until `deadline` at most.
-    pub(super) fn wait(&self, deadline: Instant) -> News {
+    pub(crate) fn wait(&self, deadline: Instant) -> News {
         let mut news = self.0.0.lock();
         self.0.1.wait_while_until(&mut news, |news| news.is_none(), deadline);
         news.take().unwrap_or_default()
     }
 
-    pub(super) fn ear(&self, socket: u64) -> Box<dyn Fn(Heard) + Send> {
+    pub(crate) fn ear(&self, socket: u64) -> Box<dyn Fn(Heard) + Send> {
         let alarm = self.clone();
         Box::new(move |heard| match heard {
             Heard::Notice => alarm.ring(|news| news.has_notice = true),

@@ -1,0 +1,69 @@
+//! The reads about workers and runs.
+
+use covey_directory::wire::{AskRunReceipt, Enrollment, RunPage, RunView, WorkerPage};
+use covey_directory::{Answer, Run, Saved, Worker, limits, pack};
+
+use super::{Directory, MAX_LISTED_BYTES, MAX_PAGES, accepted};
+use crate::{Error, Request};
+
+impl Directory {
+    /// This worker, and its grants.
+    pub fn enrollment(&self) -> Result<Enrollment, Error> {
+        self.ask(&Request::get("/v2/worker"))
+    }
+
+    /// All workers, and the directory's time.
+    pub fn workers(&self) -> Result<(Vec<Worker>, u64), Error> {
+        gather(|after| {
+            let WorkerPage { now, workers, next } = self.ask(&Request::get(paged("/v2/workers", after)))?;
+            Ok((workers, now, next.map(|id| id.to_string())))
+        })
+    }
+
+    /// All runs, or a worker's own active ones, the newest first, and the directory's time.
+    pub fn runs(&self) -> Result<(Vec<Run>, u64), Error> {
+        gather(|after| self.run_page(after).map(|RunPage { now, runs, next }| (runs, now, next)))
+    }
+
+    pub(crate) fn run_page(&self, after: &str) -> Result<RunPage, Error> {
+        self.ask(&Request::get(paged("/v2/runs", after)))
+    }
+
+    /// One run and its cell.
+    pub fn run(&self, id: &str) -> Result<RunView, Error> {
+        if id.len() > limits::ID_BYTES
+            || !id.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+        {
+            return Err(Error::Forged("a run"));
+        }
+        self.ask(&Request::get(format!("/v2/runs/{id}")))
+    }
+
+    /// Like [`Self::receipt`], for the worker that has claimed `cell`.
+    pub fn run_receipt(&self, cell: &str, saved: &Saved) -> Result<Answer, Error> {
+        let ask = AskRunReceipt { cell: cell.to_owned(), saved: saved.clone() };
+        accepted(self.ask(&Request::post("/v2/worker/receipts", &ask))?)
+    }
+}
+
+fn paged(route: &str, after: &str) -> String {
+    if after.is_empty() { route.to_owned() } else { format!("{route}?after={after}") }
+}
+
+/// `page` gives the rows after one, the time, and where the next page begins.
+fn gather<T: serde::Serialize>(
+    page: impl Fn(&str) -> Result<(Vec<T>, u64, Option<String>), Error>,
+) -> Result<(Vec<T>, u64), Error> {
+    let (mut all, mut after, mut bytes) = (Vec::new(), String::new(), 0);
+    for _ in 0..MAX_PAGES {
+        let (rows, now, next) = page(&after)?;
+        bytes += pack(&rows).len() as u64;
+        all.extend(rows);
+        match next {
+            _ if bytes > MAX_LISTED_BYTES => break,
+            Some(next) => after = next,
+            None => return Ok((all, now)),
+        }
+    }
+    Err(Error::Forged("a listing without an end"))
+}
