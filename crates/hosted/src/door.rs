@@ -4,9 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use covey_directory::limits::FRAME_BYTES;
+use covey_directory::limits::{COMMAND_BYTES, FRAME_BYTES};
 use covey_directory::witness::{self, Chore, Keys, Witness};
-use covey_directory::{Body, Code, Gateway, Origin, Refusal, Reply};
+use covey_directory::{Body, Code, Gateway, IdentityId, Origin, Refusal, Reply};
 use http::header::{CONTENT_LENGTH, UPGRADE};
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -24,6 +24,15 @@ const PATIENCE: u64 = 60 * SECOND;
 const FRAME_PATIENCE: u64 = 600 * SECOND;
 /// For all the small bodies that are being received or handled, and for all the frames.
 const ROOM: [usize; 2] = [8 << 20, 2 * FRAME_BYTES];
+
+/// In place of `covey directory ceiling`, which takes a node.
+const CEILING: &str = "/admin/ceiling";
+
+#[derive(serde::Deserialize)]
+struct Ceiling {
+    identity: IdentityId,
+    bytes: u64,
+}
 
 struct Call<'a> {
     gateway: &'a Gateway<Hosted>,
@@ -78,6 +87,7 @@ impl<'a> Call<'a> {
             (&Method::GET, witness::LINE) => return self.open_line(),
             _ if path.starts_with(witness::PREFIX) => self.run_errand().await?,
             _ if is_witness => return Err(Witness::no_door()),
+            (&Method::POST, CEILING) => self.raise_ceiling().await?,
             _ => gateway.handle(&self.head, self, self.origin).await,
         };
         match reply {
@@ -107,6 +117,13 @@ impl<'a> Call<'a> {
         let body = self.read(witness::MESSAGE_BYTES).await?;
         let State { witness, is_empty, .. } = &mut *self.world.state();
         witness.adopt(&body, *is_empty).map(|()| ok(&json!({})))
+    }
+
+    async fn raise_ceiling(&self) -> Result<Reply<Part>, Refusal> {
+        login::check(self.world, &self.head.headers, self.origin.address)?;
+        let Ceiling { identity, bytes } = serde_json::from_slice(&self.read(COMMAND_BYTES).await?)
+            .map_err(|cause| Refusal::new(Code::BadRequest, cause))?;
+        Ok(ok(&self.gateway.raise_ceiling(identity, bytes).await?))
     }
 
     fn open_line(&self) -> Result<(), Refusal> {

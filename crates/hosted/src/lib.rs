@@ -34,6 +34,7 @@ const DROP: u32 = 2;
 const STEP: u32 = 3;
 const EVALUATE: u32 = 10;
 const DEPENDENCIES: u32 = 11;
+const TRANSLATE: u32 = 29;
 
 /// Why a call has no result. It displays as a word for programs, a colon, and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -115,6 +116,7 @@ impl Module {
             }
             EVALUATE => pure::evaluate(request),
             DEPENDENCIES => pure::dependencies(request),
+            TRANSLATE => pure::translate(request),
             other => Err(Failure::abi(format_args!("there is no operation {other}"))),
         }
     }

@@ -1,6 +1,6 @@
-//! The operations that need no member. They are the functions that a member calls when it applies its log.
+//! The operations that need no member. They are the very functions that a member and its routes call.
 
-use covey_directory::{Context, Evaluated, RowSet, Signed};
+use covey_directory::{Context, Evaluated, RowSet, Signed, v1};
 
 use crate::Failure;
 use crate::codec::{Reader, Writer};
@@ -19,4 +19,11 @@ pub(crate) fn evaluate(mut request: Reader) -> Result<Writer, Failure> {
     let Evaluated { answer, now, writes } =
         covey_directory::evaluate(context, &Signed::parse(command.into())?, &rows)?;
     Ok(Writer::default().u64(now).json(&answer).list(writes, |to, (key, value)| to.blob(key).optional(value)))
+}
+
+pub(crate) fn translate(mut request: Reader) -> Result<Writer, Failure> {
+    let (cluster, proof) = (request.text()?, request.json()?);
+    let (method, uri, body) = (request.text()?, request.text()?, request.blob()?);
+    request.end()?;
+    Ok(Writer::default().list(v1::translate(&cluster, proof, &method, &uri, &body)?, Writer::blob))
 }

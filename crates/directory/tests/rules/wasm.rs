@@ -2,7 +2,7 @@
 //! so `cargo test` leaves them to scripts/test-hosted. The ABI is written out again here, from docs/hosted.md.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
 
@@ -59,12 +59,33 @@ impl Message {
 struct Both {
     node: RefCell<Child>,
     compared: Cell<usize>,
+    keys: Agreed<BTreeSet<String>>,
+    evaluations: Agreed<Evaluated>,
 }
+
+/// By the request's hash. Sequences share their first steps, and comparing those again would show nothing new.
+type Agreed<T> = RefCell<BTreeMap<Hash, Result<T, NoAnswer>>>;
 
 impl Both {
     fn start() -> Self {
         let node = Command::new("node").arg(PIPE).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        Self { node: node.expect("Node.js is needed").into(), compared: 0.into() }
+        let (compared, keys, evaluations) = Default::default();
+        Self { node: node.expect("Node.js is needed").into(), compared, keys, evaluations }
+    }
+
+    fn compare<T: Clone>(
+        &self,
+        agreed: &Agreed<T>,
+        request: &Message,
+        native: impl FnOnce() -> Result<T, NoAnswer>,
+        encode: impl FnOnce(&T) -> Message,
+    ) -> Result<T, NoAnswer> {
+        let ask_both = || {
+            let native = native();
+            self.expect(request, native.as_ref().map(encode).map_err(|word| *word));
+            native
+        };
+        agreed.borrow_mut().entry(Hash::of(&request.0)).or_insert_with(ask_both).clone()
     }
 
     fn call(&self, request: &Message) -> std::io::Result<Vec<u8>> {
@@ -101,24 +122,25 @@ impl Drop for Both {
 
 impl Evaluator for Both {
     fn dependencies(&self, command: &[u8]) -> Result<BTreeSet<String>, NoAnswer> {
-        let native = Native.dependencies(command);
-        let expected = native.as_ref().map(|keys| Message::reply().blobs(keys.iter()));
-        self.expect(&Message::request(11).blob(command), expected.map_err(|word| *word));
-        native
+        let request = Message::request(11).blob(command);
+        self.compare(
+            &self.keys,
+            &request,
+            || Native.dependencies(command),
+            |keys| Message::reply().blobs(keys.iter()),
+        )
     }
 
     fn evaluate(&self, context: Context<'_>, command: &[u8], rows: &RowSet) -> Result<Evaluated, NoAnswer> {
-        let (native, Context { cluster, committed, ingress }) =
-            (Native.evaluate(context, command, rows), context);
+        let Context { cluster, committed, ingress } = context;
         let request = Message::request(10).blob(command).blob(cluster).u64(committed).u64(ingress).rows(rows);
-        let expected = native.as_ref().map(|Evaluated { answer, now, writes }| {
+        let encode = |Evaluated { answer, now, writes }: &Evaluated| {
             Message::reply()
                 .u64(*now)
                 .blob(serde_json::to_vec(answer).expect("an answer is JSON"))
                 .rows(writes)
-        });
-        self.expect(&request, expected.map_err(|word| *word));
-        native
+        };
+        self.compare(&self.evaluations, &request, || Native.evaluate(context, command, rows), encode)
     }
 }
 
@@ -128,6 +150,7 @@ fn rule_1_every_script_comes_to_the_same_bytes() {
     let both = Both::start();
     for test in TESTS {
         let (path, before) = (format!("{SCRIPTS}/{}", file_of(test)), both.compared.get());
+        both.evaluations.take();
         script::run(&both, &path, &std::fs::read_to_string(&path).unwrap())
             .unwrap_or_else(|why| panic!("{why}"));
         assert!(both.compared.get() > before, "{path} has asked the module nothing");
