@@ -55,8 +55,8 @@ impl Node {
         if roster.cluster.is_none() || roster.peers().next().is_some() || self.relay()?.status().is_empty {
             return Ok(());
         }
-        let message = "this node alone has its cluster's workspaces, and they cannot move to another; have other \
-                       machines join it, or take each workspace to a device and run `covey leave --force`";
+        let message = "this node alone has its cluster's workspaces, which would stay behind; have other \
+                       machines join it, or run `covey directory move` on a device and then `covey leave --force`";
         Err(ApiError::new(ErrorCode::Conflict, message))
     }
 

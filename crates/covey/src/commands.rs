@@ -26,9 +26,9 @@ mod volume;
 
 use clap::Subcommand;
 
-pub(crate) use self::tally::Tally;
 pub(crate) use self::job::timeout;
 pub(crate) use self::run::read_script;
+pub(crate) use self::tally::Tally;
 use crate::client::Client;
 use crate::error::Error;
 use crate::output::Output;

@@ -4,6 +4,7 @@
 mod ask;
 mod exit;
 mod identity;
+mod relocate;
 mod runs;
 mod servers;
 mod worker;
@@ -16,6 +17,7 @@ use clap::Subcommand;
 use covey_workspace::{Device, Directory, Name, Newcomer, Stopper};
 
 pub(crate) use self::exit::exit;
+pub(crate) use self::relocate::Move;
 use self::servers::Servers;
 use crate::client::Relays;
 use crate::error::Error;
@@ -34,6 +36,9 @@ pub(crate) enum Personal {
     Workspace(workspace::Workspaces),
     /// Lend workspaces to a machine that runs scripts on them at most once, or be that machine
     Worker(worker::Workers),
+    /// It is spelt `covey directory move`.
+    #[command(skip)]
+    Move(Move),
 }
 
 impl Personal {
@@ -43,6 +48,7 @@ impl Personal {
             Self::Device(command) => blocking(move || command.run(&context)).await,
             Self::Workspace(command) => command.run(context).await,
             Self::Worker(command) => command.run(context).await,
+            Self::Move(command) => blocking(move || command.run(&context)).await,
         }
     }
 }
@@ -89,9 +95,11 @@ impl Context {
     /// Runs a command as the device that lives in the data folder.
     fn with_device<T>(&self, work: impl FnOnce(&mut Device) -> Result<T, Error>) -> Result<T, Error> {
         let reach = self.reach(Servers::read(&self.state));
-        let mut device = Device::open(&self.state, reach.relays.clone())?;
-        self.remember(&reach, device.directory());
-        work(&mut device)
+        let device = Device::open(&self.state, reach.relays.clone())?;
+        if device.forwarding().is_none() {
+            self.remember(&reach, device.directory());
+        }
+        work(&mut self.follow(device, &reach))
     }
 
     /// Runs a command that makes this computer a device.

@@ -20,6 +20,8 @@ use std::process::ExitCode;
 
 use crate::args::{Args, Command};
 use crate::client::Client;
+use crate::commands::Remote;
+use crate::device::Personal;
 use crate::error::Error;
 use crate::output::Output;
 
@@ -48,7 +50,12 @@ async fn dispatch(args: Args, out: Output) -> Result<(), Error> {
         Command::Serve(serve) => serve.run(data()?, out).await,
         Command::Demo => demo::run(out).await,
         Command::Personal(command) => command.run(data()?, server, out).await,
-        Command::Remote(command) => {
+        Command::Remote(mut command) => {
+            if let Remote::Directory(directory) = &mut command
+                && let Some(moving) = directory.take_move()
+            {
+                return Personal::Move(moving).run(data()?, server, out).await;
+            }
             let client = match &server {
                 Some(server) => Client::remote(server, &data()?, out).await?,
                 None => Client::local(&data()?).await?,

@@ -17,6 +17,8 @@ pub struct Overview {
     pub account: Option<String>,
     /// Whether it is being replaced.
     pub state: RotationState,
+    /// Whether it has moved out, or is moving in.
+    pub is_away: bool,
     /// What its rows take.
     pub bytes: u64,
     /// The most that they may.
@@ -117,7 +119,17 @@ impl Relay {
         let (id, account) = (identity.root.identity(), self.host().account_name(&identity.account));
         let (state, devices, cells) = (identity.state(), Vec::new(), Vec::new());
 
-        let mut overview = Overview { id, account, state, bytes, ceiling, now: 0, devices, cells };
+        let mut overview = Overview {
+            id,
+            account,
+            state,
+            is_away: identity.is_away(),
+            bytes,
+            ceiling,
+            now: 0,
+            devices,
+            cells,
+        };
         let mut next = Some(String::new());
         while let Some(after) = next.take()
             && let View::Listing(page) = self.group().survey(Survey::Listing { identity: id, after }).await?

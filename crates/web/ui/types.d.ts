@@ -224,7 +224,7 @@ interface WorkerRun {
 interface DirectoryIdentity {
   id: string;
   account: string | null;
-  state: "active" | "frozen" | "retired";
+  state: "active" | "frozen" | "retired" | "away";
   bytes: number;
   ceiling: number;
   devices: PairedDevice[];

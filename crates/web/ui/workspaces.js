@@ -71,7 +71,8 @@ function card(identity) {
     {},
     account === null ? t("A removed account") : name(account),
     " ",
-    state !== "active" && badge(state === "frozen" ? t("Being replaced") : t("Replaced"), "warn"),
+    state !== "active" &&
+      badge({ frozen: t("Being replaced"), retired: t("Replaced"), away: t("At another relay") }[state], "warn"),
   );
   const canRise = isAdmin && state !== "retired" && ceiling < MAX_CEILING_MIB * MIB;
   const used = t("Records: {0} of {1}", size(bytes), size(ceiling));

@@ -4,6 +4,7 @@ mod enroll;
 mod lending;
 mod moving;
 mod pairing;
+mod relocation;
 mod rotation;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use self::lending::{Borrower, Readiness};
 pub use self::moving::{Flaw, Stranded};
 pub use self::pairing::{Application, Petition};
 pub(crate) use self::pairing::{await_decision, post_request};
+pub use self::relocation::{Address, Load};
 pub use self::rotation::{Plan, Rotated};
 use crate::home::Home;
 use crate::keys::{Card, IdentityKeys};
@@ -38,11 +40,16 @@ pub struct Device {
     pub(crate) state: State,
     pub(crate) directory: Directory,
     line: Line,
+    forwarding: Option<Address>,
+    /// The moves that the relay which answers knows of.
+    moves_here: u32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct State {
     cluster: String,
+    /// How often the identity had moved when it came to that cluster.
+    moves: u32,
     pub(crate) own: Own,
     pub(crate) keys: IdentityKeys,
     /// Whether the directory has this device's card.
@@ -95,7 +102,8 @@ impl Device {
         let home = Home::at(folder);
         let state = home.read(IDENTITY)?.ok_or_else(|| Error::NoIdentity(folder.to_owned()))?;
         let mut device = Self::new(home, Line::new(link), state);
-        device.follow()?;
+        let rotation = device.follow()?;
+        device.note_moves(&rotation)?;
         match device.introduce() {
             // It can wait for the end of the rotation.
             Err(error) if error.is(covey_directory::Code::Rotated) => Ok(device),
@@ -111,7 +119,7 @@ impl Device {
             &state.keys.root(),
             state.own.signer(),
         );
-        Self { home, state, directory, line }
+        Self { home, state, directory, line, forwarding: None, moves_here: 0 }
     }
 
     /// What the directory calls it.
@@ -172,7 +180,7 @@ impl Device {
 
     /// An approval enrolls a device without a name, since only the device can sign its card.
     fn introduce(&mut self) -> Result<(), Error> {
-        if self.state.is_introduced {
+        if self.state.is_introduced || self.forwarding.is_some() {
             return Ok(());
         }
         let card = self.state.keys.seal_card(self.id(), &self.state.own.card())?;
@@ -191,7 +199,8 @@ impl Device {
             change(&mut state);
             self.home.write(IDENTITY, &state)?;
         }
-        *self = Self::new(self.home.clone(), self.line.clone(), state);
+        let (forwarding, moves_here) = (self.forwarding.take(), self.moves_here);
+        *self = Self { forwarding, moves_here, ..Self::new(self.home.clone(), self.line.clone(), state) };
         Ok(())
     }
 }

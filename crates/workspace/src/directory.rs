@@ -1,5 +1,6 @@
 //! The directory as one device or worker of one identity sees it: every read, and every verb.
 
+mod moving;
 mod runs;
 mod verbs;
 

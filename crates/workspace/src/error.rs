@@ -77,6 +77,14 @@ pub enum Error {
     )]
     Frozen { by: String },
     #[error(
+        "this identity has left for {server}; run the command again, or finish the move with `covey directory move {server}`"
+    )]
+    MovedOut { server: String },
+    #[error("the move to that relay is not finished; run `covey directory move` again")]
+    MoveUnfinished,
+    #[error("the move was cut short, and your workspaces may be read-only until you run it again: {0}")]
+    MoveInterrupted(Box<Error>),
+    #[error(
         "this identity was replaced without this device, and can only be read, until {}; pair the device again, \
          or recover it with the new phrase", until.format("%Y-%m-%d %H:%M UTC")
     )]

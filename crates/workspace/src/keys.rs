@@ -1,15 +1,15 @@
 //! An identity's keys, and what they seal in the directory's rows.
 
 use covey_directory::{
-    Cell, Certificate, Device, DeviceId, Hash, Key, Lease, Purpose, Sealed, Signature, Signer, Worker, pack,
-    unpack,
+    Cell, Certificate, Departure, Device, DeviceId, Hash, Key, Lease, Purpose, Sealed, Signature, Signer,
+    Worker, pack, unpack,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::seal::{Secret, seal_to};
 use crate::snapshot::ContentKeys;
-use crate::{Error, Name, Phrase};
+use crate::{Address, Error, Name, Phrase};
 
 /// The longest title or card fits in this, so that the length of a name does not show.
 const PADDING: usize = 320;
@@ -124,6 +124,14 @@ impl IdentityKeys {
     /// Its id, if the name does not open.
     pub(crate) fn worker_name(&self, Worker { id, name, .. }: &Worker) -> String {
         self.open(&format!("covey worker 1\n{id}"), &name.0).unwrap_or_else(|| id.to_string())
+    }
+
+    pub(crate) fn seal_address(&self, cluster: &str, address: &Address) -> Result<Sealed, Error> {
+        self.seal(&format!("covey address 1\n{cluster}"), address)
+    }
+
+    pub(crate) fn address(&self, departure: &Departure) -> Option<Address> {
+        self.open(&format!("covey address 1\n{}", departure.to), &departure.address.0)
     }
 
     /// These keys, for a device that is being paired.

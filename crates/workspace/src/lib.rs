@@ -25,7 +25,8 @@ mod tests;
 mod worker;
 
 pub use device::{
-    Application, Borrower, Device, Fellow, Flaw, Newcomer, Petition, Plan, Readiness, Rotated, Stranded,
+    Address, Application, Borrower, Device, Fellow, Flaw, Load, Newcomer, Petition, Plan, Readiness, Rotated,
+    Stranded,
 };
 pub use directory::Directory;
 pub use error::Error;

@@ -4,6 +4,7 @@ mod crashes;
 mod devices;
 mod handoff;
 mod protocol;
+mod relocation;
 mod rotation;
 mod watching;
 mod workers;
@@ -42,6 +43,13 @@ struct Relay {
 }
 
 impl Relay {
+    fn new(cluster: &str) -> Arc<Self> {
+        let host = MemoryHost::named(cluster, || Time::now().millis().cast_unsigned());
+        host.add_account("ann", "secret");
+        let (meddler, ears, log) = Default::default();
+        Arc::new(Self { gateway: Gateway::new(host), meddler, ears, log })
+    }
+
     fn deliver(&self, request: &Request) -> Reply {
         let mut sent = http::Request::builder().method(&request.method).uri(&request.uri);
         if request.logs_in {
@@ -98,10 +106,7 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        let host = MemoryHost::new(|| Time::now().millis().cast_unsigned());
-        host.add_account("ann", "secret");
-        let (meddler, ears, log) = Default::default();
-        let relay = Arc::new(Relay { gateway: Gateway::new(host), meddler, ears, log });
+        let relay = Relay::new(MemoryHost::CLUSTER);
         let mut world = Self { relay, phrase: String::new(), top: Arc::new(TempDir::new().unwrap()) };
         let first = world.newcomer("a").unwrap();
         let keep = |_: &Device, phrase: &Phrase| {

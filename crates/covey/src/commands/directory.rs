@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::{pick, units};
 use crate::client::{Call, Client};
+use crate::device::Move;
 use crate::error::Error;
 use crate::output::{Output, size};
 
@@ -44,13 +45,23 @@ enum Action {
     },
     /// Give two machines a third vote, from a hosted member
     Witness(witness::Witness),
+    /// On a device: move your workspaces to another cluster or a hosted relay, for good
+    Move(Move),
 }
 
 impl Directory {
+    /// A move is a device's command, which logs in to no node of this cluster.
+    pub(crate) fn take_move(&mut self) -> Option<Move> {
+        match self.action.take_if(|action| matches!(action, Action::Move(_))) {
+            Some(Action::Move(command)) => Some(command),
+            _ => None,
+        }
+    }
+
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<(), Error> {
         let directory = client.ask(Call::get("/directory"));
         match self.action.unwrap_or(Action::Status) {
-            Action::Status => print(&directory.await?, out),
+            Action::Status | Action::Move(_) => print(&directory.await?, out),
             Action::Ceiling { identity, size } => {
                 raise(directory.await?, identity.trim(), size, client, out).await
             }
@@ -103,6 +114,7 @@ fn identity_row(identity: &DirectoryIdentity) -> [String; 8] {
     let state = match identity.state {
         IdentityState::Frozen => "frozen",
         IdentityState::Retired => "retired",
+        IdentityState::Away => "away",
         IdentityState::Active if identity.bytes >= identity.ceiling / 10 * 9 => "nearly full",
         IdentityState::Active => "active",
     };

@@ -38,7 +38,8 @@ pub(crate) fn exit(error: &Error) -> Exit {
         }
         Error::NoWorker(_) | Error::NotLent(_) | Error::NoRun(_) => Exit::NotFound,
         Error::HasWorker(_) | Error::WorkerBusy(_) | Error::Superseded | Error::RunOver(_) => Exit::Conflict,
-        Error::RunUnconfirmed { cause, .. } => exit(cause),
+        Error::RunUnconfirmed { cause, .. } | Error::MoveInterrupted(cause) => exit(cause),
+        Error::MovedOut { .. } | Error::MoveUnfinished => Exit::Conflict,
         Error::PairingExpired | Error::WorkerAway(_) => Exit::Unavailable,
         Error::NoDirectory(_) | Error::Unreadable(_) | Error::Schema(_) | Error::Forged(_) => Exit::Failed,
         Error::StateDamaged(_) | Error::StateFormat { .. } | Error::Snapshot(_) => Exit::Failed,

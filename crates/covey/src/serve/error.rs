@@ -30,8 +30,8 @@ pub(crate) enum ServeError {
     #[error("stopped at once, as asked; nothing that was acknowledged is lost")]
     Hurried,
     #[error(
-        "this node alone has its cluster's workspaces, and they cannot move to another; start it without --join \
-         and have other machines join it, or take each workspace to a device and run `covey leave --force`"
+        "this node alone has its cluster's workspaces, which would stay behind; start it without --join \
+         and have other machines join it, or run `covey directory move` on a device and then `covey leave --force`"
     )]
     HasWorkspaces,
     #[error("the directory cannot start its thread ({0}); raise the limit on processes")]

@@ -26,6 +26,8 @@ enum Open {
     Invited,
     /// An enrolled worker, which none of these callers is.
     Workers,
+    /// A device together with an account, which none of these callers is.
+    Movers,
 }
 
 /// Under each prefix, routes as `METHOD,METHOD:path`. A route without a method is tried with POST.
@@ -104,6 +106,14 @@ const TABLE: &[(Open, &str, &str)] = &[
     // A device gets as far as the evaluator, which gives a receipt only to the worker that holds the claim.
     (Devices, "/v2/", "worker/receipts"),
     (Devices, "/v1/", "GET:dir/list GET:dir/cells/{id} GET:dir/presence GET:dir/watch GET:identity/rotation"),
+    (
+        Devices,
+        "/v1/dir/",
+        "PUT:devices/{id} devices/{id}/revoke vault requests/{code}/approve requests/{code}/deny",
+    ),
+    (Devices, "/v1/dir/cells/", "{id} {id}/acquire {id}/heartbeat {id}/publish {id}/release {id}/archive"),
+    (Devices, "/", "v1/identity/rotation GET:v2/export GET:v2/frames"),
+    (Movers, "/v2/", "arrivals"),
     (Anyone, ACN, "hello"),
     (Invited, ACN, "join members/introduce"),
     (Members, ACN, "ping routes tunnel relay/ heartbeat members/tokens auth/directory auth/verify"),
@@ -204,6 +214,19 @@ impl Caller {
         let (stranger, zeros) = (DeviceSigner::stranger(), "0".repeat(64));
         let signer = if let Self::Device(signer) | Self::Revoked(signer) = self { signer } else { &stranger };
         let saved = json!({"head": zeros, "rid": zeros, "frames": [], "size": "0", "class": ""});
+        if method != "GET" && path.starts_with("/v1/") {
+            let certificate = json!({"key": zeros, "signature": zeros.repeat(2)});
+            let body = match path.rsplit('/').next().unwrap() {
+                "x" if method == "POST" => json!({"head": zeros}),
+                "publish" => json!({"head": zeros, "old_head": zeros, "fence": 1}),
+                "heartbeat" | "release" => json!({"fence": 1}),
+                "approve" => json!({"certificate": certificate, "grant": ""}),
+                "rotation" => json!({"step": "thaw"}),
+                _ => json!({}),
+            };
+            let path = path.replace("devices/x", &format!("devices/{}", signer.id()));
+            return (path.replace("{code}", "ABCD1234"), body.to_string());
+        }
         let body = match path {
             "/v2/cluster/api" => String::from_utf8(signer.command(node, 9, Change::Seen {})).unwrap(),
             "/v2/receipts" => json!({"shelf": "x", "saved": saved}).to_string(),

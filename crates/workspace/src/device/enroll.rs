@@ -77,7 +77,8 @@ impl Newcomer {
     }
 
     pub(super) fn device(&self, keys: IdentityKeys, is_introduced: bool) -> Device {
-        let state = State { cluster: self.cluster.clone(), own: self.own.clone(), keys, is_introduced };
+        let state =
+            State { cluster: self.cluster.clone(), moves: 0, own: self.own.clone(), keys, is_introduced };
         Device::new(self.home.clone(), self.line.clone(), state)
     }
 

@@ -58,6 +58,9 @@ impl Device {
     /// Refuses unless the identity takes changes, and says what to do about that.
     pub fn require_active(&self) -> Result<(), Error> {
         let rotation = self.directory.rotation()?;
+        if let Some(address) = self.address_in(&rotation)? {
+            return Err(Error::MovedOut { server: address.server });
+        }
         match (rotation.by, rotation.retire_at) {
             (_, Some(end)) if rotation.grant.is_none() => Err(Error::LeftBehind { until: time(end) }),
             (Some(by), _) => Err(Error::Frozen { by: self.name_of(by) }),

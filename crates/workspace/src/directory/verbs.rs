@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use covey_directory::{
-    Answer, Certificate, Change, DeviceId, Grants, Hash, Holder, IdentityId, Order, Report, Rid, RunRef,
-    Saved, Sealed, WorkerCertificate,
+    Answer, Certificate, Change, DeviceId, Essentials, Grants, Hash, Holder, IdentityId, Order, Report, Rid,
+    RunRef, Saved, Sealed, Tally, WorkerCertificate,
 };
 
 use super::Directory;
@@ -36,6 +36,9 @@ verbs! {
     retire => Retire(successor: Option<IdentityId>, grace: u64, grants: BTreeMap<DeviceId, Sealed>);
     approve => Approve(code: &str, certificate: Certificate, grant: Sealed);
     deny => Deny(code: &str);
+    move_out => MoveOut(to: &str, address: Sealed);
+    import => Import(after: Tally, parcel: Sealed);
+    move_in => MoveIn(sent: Tally, essentials: Essentials);
     seen => Seen();
     close_session => CloseSession();
     enroll_worker => EnrollWorker(code: &str, certificate: Box<WorkerCertificate>, name: Sealed, grants: Grants);

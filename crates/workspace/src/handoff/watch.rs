@@ -227,7 +227,8 @@ impl<E: From<Error>, T: FnMut(Happening) -> Result<(), E>> Watch<'_, T> {
     /// Reads who holds what, renews what the socket does not, and opens that if need be.
     fn review(&mut self) -> Result<(), Error> {
         let identity = self.device.identity();
-        if self.device.follow()?.by.is_some() {
+        let rotation = self.device.follow()?;
+        if rotation.by.is_some() || rotation.departure.is_some() {
             // The socket stays open, and tells of the rotation's end.
             self.device.require_active()?;
         }

@@ -1,6 +1,6 @@
 //! Whole snapshots: saving a folder as one, and reading one back.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use covey_directory::limits::FRAME_HINTS;
@@ -38,6 +38,12 @@ impl Snapshot {
     /// Sorted by place.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// Every frame that it needs.
+    pub(crate) fn frames(&self) -> BTreeSet<Rid> {
+        let objects = self.entries.iter().flat_map(Entry::chunks).chain(&self.manifest);
+        objects.map(|object| object.frame).chain([self.pointer.frame]).collect()
     }
 
     /// What the directory is told of it.

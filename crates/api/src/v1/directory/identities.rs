@@ -18,13 +18,14 @@ pub(super) async fn list(relay: &Relay, who: &Principal) -> Result<Vec<Directory
 }
 
 fn identity(overview: Overview) -> DirectoryIdentity {
-    let Overview { id, account, state, bytes, ceiling, mut devices, mut cells, .. } = overview;
+    let Overview { id, account, state, is_away, bytes, ceiling, mut devices, mut cells, .. } = overview;
     devices.sort_by_key(|device| device.created);
     cells.sort_by_key(|cell| std::cmp::Reverse(cell.durable_at));
     DirectoryIdentity {
         id: id.to_string(),
         account,
         state: match state {
+            _ if is_away => IdentityState::Away,
             RotationState::Active => IdentityState::Active,
             RotationState::Frozen => IdentityState::Frozen,
             RotationState::Retired => IdentityState::Retired,

@@ -126,6 +126,8 @@ pub enum IdentityState {
     Frozen,
     /// Replaced, and to be deleted.
     Retired,
+    /// Moved to another relay, or on its way here.
+    Away,
 }
 
 /// A device of an identity.

@@ -4,8 +4,8 @@ use std::net::TcpStream;
 
 use covey_directory::wire::{AskReceipt, Info, Notice, SessionView};
 use covey_directory::{
-    Answer, Applicant, Certificate, Change, Code, Command, Enrollee, Genesis, Hash, LinkView, Proof, Purpose,
-    Refusal, Rid, Saved, Sealed, Signer, Target,
+    Answer, Applicant, Certificate, Change, Code, Command, DeviceId, Enrollee, Genesis, Hash, LinkView,
+    Proof, Purpose, Refusal, Rid, Saved, Sealed, Signer, Target,
 };
 use covey_model::Time;
 use http::HeaderMap;
@@ -84,6 +84,10 @@ impl DeviceSigner {
         )
     }
 
+    pub(crate) fn id(&self) -> DeviceId {
+        self.key.key().device()
+    }
+
     pub(crate) fn bind(&self, node: &Node, new: &Self) {
         assert!(
             self.ask(node, "POST", &format!("/v2/joins/{}", new.application().code()), b"")
@@ -98,7 +102,7 @@ impl DeviceSigner {
     }
 
     pub(crate) fn revoke(&self, node: &Node, other: &Self) {
-        self.change(node, Change::Revoke { device: other.key.key().device() });
+        self.change(node, Change::Revoke { device: other.id() });
     }
 
     fn certificate(&self) -> Certificate {
