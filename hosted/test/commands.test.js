@@ -45,10 +45,11 @@ test("two devices pair, hand a workspace over, watch, rotate and revoke, across 
   await until("it is watching", () => watch.printed[0]);
   write(`${onLaptop}/text.md`, "second");
   await until("the watch has saved", () => saves() === 1);
-  await restart();
+  await relay.kill();
   // With nothing to save, only the answer to a ping is a sign of life.
   const [since, devices] = [Date.now(), () => desk.json("device", "list")];
-  const isSeen = (it) => it.name === "laptop" && new Date(it.last_seen).getTime() > since;
+  const isSeen = (it) => it.name === "laptop" && it.last_seen / 1e6 > since;
+  await relay.start();
   await until("its socket is back", async () => (await devices()).some(isSeen));
   write(`${onLaptop}/text.md`, "third");
   await until("it has saved again", () => saves() === 2);

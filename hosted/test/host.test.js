@@ -113,6 +113,14 @@ test("the password raises an identity's ceiling, and a device's proof does not",
   assert.equal((await device.read("/v1/dir/list")).ceiling, 16 << 20);
 });
 
+test("a retired identity sets the alarm for its purge, and an alarm that rings early is set again", async () => {
+  const [device, grace] = [await Device.found(relay.url), 3_600_000];
+  await device.command({ freeze: {} });
+  const { now } = await device.command({ retire: { successor: null, grace: `${grace}`, grants: {} } });
+  await until("it is set twice", async () => (await probe("look")).alarms.length >= 2);
+  for (const time of (await probe("look")).alarms) assert.equal(time, Number(now) + grace);
+});
+
 test("ten wrong passwords shut an address out, also across a restart", async () => {
   const device = await Device.stranger(relay.url);
   // Cloudflare sets this header itself. Miniflare takes the client's word.

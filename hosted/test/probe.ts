@@ -10,13 +10,17 @@ export class Directory {
   #fault: Fault | undefined;
   #hasWritten = false;
   #release = () => {};
-  #seen = { isHolding: false, statements: 0, requests: 0 };
+  #seen = { isHolding: false, statements: 0, requests: 0, alarms: [] as number[] };
 
   constructor({ storage }: DurableObjectState, env: Env) {
     const probed = {
       sql: { exec: (query: string, ...values: unknown[]) => this.#exec(storage.sql, query, values) },
       transactionSync: (run: () => unknown) => storage.transactionSync(run),
-      setAlarm: (time: number) => storage.setAlarm(time),
+      setAlarm: (time: number) => {
+        this.#seen.alarms.push(time);
+        // The first one rings at once, which does no harm, so that a test need not wait for it.
+        return storage.setAlarm(this.#seen.alarms.length === 1 ? Date.now() : time);
+      },
       sync: () => this.#sync(storage),
     };
     this.#real = new Real({ storage: probed as unknown as DurableObjectStorage }, env);

@@ -20,6 +20,9 @@ use crate::watch::Seat;
 
 pub(crate) const SECOND: u64 = 1000;
 
+/// An errand's result and blob, or why it has failed.
+type Outcome = Result<(Value, Bytes), String>;
+
 pub(crate) struct World {
     /// The id of the cluster that this member is while it is nobody's witness.
     pub(crate) cluster: String,
@@ -41,7 +44,7 @@ pub(crate) struct State {
     pub(crate) inputs: Vec<member::Input>,
     /// What tasks await of the member, and of the host, by ticket.
     pub(crate) replies: BTreeMap<u64, Option<Result<Reply, Refusal>>>,
-    pub(crate) results: BTreeMap<u64, Option<Result<(Value, Bytes), String>>>,
+    pub(crate) results: BTreeMap<u64, Option<Outcome>>,
     /// The member's effects key and anchor key.
     pub(crate) keys: [Signer; 2],
     /// Whether the member knows of no identity.
