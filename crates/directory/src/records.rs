@@ -1,7 +1,7 @@
 //! The rows. Times are Unix milliseconds of committed time.
 #![expect(missing_docs, reason = "fields that their name explains have no comment")]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -96,8 +96,8 @@ pub struct Identity {
     pub ceiling: u64,
     pub devices: u32,
     pub workers: u32,
-    /// The devices that were new here when they began to bring it.
-    pub carriers: u32,
+    /// The keys that have begun to bring it here, and have not arrived as its devices.
+    pub carriers: BTreeSet<DeviceId>,
     pub live_sessions: u32,
     pub retained_sessions: u32,
     /// Whether this row is all that is left of it.
@@ -108,6 +108,11 @@ impl Identity {
     /// Whether it has moved out, or has not moved in yet.
     pub fn is_away(&self) -> bool {
         self.departure.is_some() || self.arrival.is_some()
+    }
+
+    /// Whether a key has had authority for an import only, and that is over. A revoked device can make such keys.
+    pub(crate) fn disowns(&self, key: DeviceId) -> bool {
+        self.carriers.contains(&key) && self.arrival.as_ref().is_none_or(|arrival| arrival.by != key)
     }
 
     /// Whether it is frozen, retired or away.

@@ -120,6 +120,7 @@ fn authorize(rows: Rows<'_, impl Store>, sender: &Sender, now: u64) -> Result<(I
     let identity: Identity = rows.get(sender.identity(), "")?.ok_or(Code::Unauthorized)?;
     match rows.get::<Authority>(sender.identity(), sender.device())? {
         _ if identity.is_gone(now) => Err(Code::Gone.into()),
+        _ if identity.disowns(sender.device()) => Err(Code::Unauthorized.into()),
         Some(Authority { revoked: true, .. }) => Err(Code::Revoked.into()),
         Some(Authority { role: role @ (Role::Personal | Role::Worker), .. }) => Ok((identity, role)),
         _ => Err(Code::Unauthorized.into()),

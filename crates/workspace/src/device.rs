@@ -2,10 +2,10 @@
 
 mod enroll;
 mod lending;
-mod moving;
 mod pairing;
 mod relocation;
 mod rotation;
+mod succession;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,11 +18,11 @@ use serde::{Deserialize, Serialize};
 pub use self::enroll::Newcomer;
 pub(crate) use self::enroll::cluster_of;
 pub use self::lending::{Borrower, Readiness};
-pub use self::moving::{Flaw, Stranded};
 pub use self::pairing::{Application, Petition};
 pub(crate) use self::pairing::{await_decision, post_request};
 pub use self::relocation::{Address, Load};
 pub use self::rotation::{Plan, Rotated};
+pub use self::succession::{Flaw, Stranded};
 use crate::home::Home;
 use crate::keys::{Card, IdentityKeys};
 use crate::line::Line;

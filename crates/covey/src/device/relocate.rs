@@ -28,7 +28,16 @@ impl Move {
         let reach = new.reach_anew();
         context.with_device(|device| {
             out.note(format_args!("Copying what {} has saved to {url}.", device.identity()));
-            let confirm = |&Load { workspaces, devices, .. }: &Load| {
+            let warn = |&Load { missing_frames, .. }: &Load| {
+                if missing_frames > 0 {
+                    out.note(format_args!(
+                        "The old relay lacks {missing_frames} frame(s), so some snapshot cannot be read. Keep it until \
+                         you have taken each workspace."
+                    ));
+                }
+            };
+            let confirm = |load @ &Load { workspaces, devices, .. }: &Load| {
+                warn(load);
                 out.note(format_args!(
                     "{workspaces} workspace(s) and {devices} device(s) will move. Where they are now, they stay \
                      read-only for good. Workers must be enrolled again."
@@ -36,7 +45,8 @@ impl Move {
                 ask::confirm(self.yes, "Move them?")
             };
             let load = device.move_to(reach.relays.clone(), url, confirm)?;
-            let device = Device::open(&context.state, reach.relays.clone())?;
+            load.iter().for_each(warn);
+ let device = Device::open(&context.state, reach.relays.clone())?;
             new.remember(&reach, device.directory());
             let text = match load {
                 Some(load) => format!("Moved to {url} ({} copied). Your other devices will follow.", size(load.copied_bytes)),

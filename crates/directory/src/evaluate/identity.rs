@@ -52,7 +52,7 @@ pub(super) fn blank(txn: &mut Txn<'_>, root: Key, account: &str) -> Result<Ident
         moves: 0,
         departure: None,
         arrival: None,
-        carriers: 0,
+        carriers: [].into(),
         version: 0,
         bytes: 0,
         ceiling: CEILING_BYTES,

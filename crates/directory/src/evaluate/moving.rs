@@ -6,7 +6,7 @@ use super::v1::Recent;
 use super::{Stop, cells, devices, identity, require};
 use crate::id::is_plain;
 use crate::limits::{
-    DEVICES, FRAME_HINTS, GRANT_BYTES, ID_BYTES, NAME_BYTES, PARCEL_ITEMS, WORD_BYTES, WORKERS,
+    BATCH, FRAME_HINTS, GRANT_BYTES, ID_BYTES, NAME_BYTES, PARCEL_ITEMS, WORD_BYTES, WORKERS,
 };
 use crate::moving::Item;
 use crate::records::{Authority, Hint, RelayKey, Row};
@@ -55,10 +55,10 @@ pub(super) fn arrive(
     };
     let by = certificate.key.device();
     devices::require_unrevoked(txn, by)?;
-    // It has no device's row to be counted by yet.
+
     if devices::grant(txn, by, Role::Personal)? {
-        require(identity.carriers < DEVICES, Code::Capacity)?;
-        identity.carriers += 1;
+        require(identity.carriers.len() < BATCH, Code::Capacity)?;
+        identity.carriers.insert(by);
     }
     let earlier = identity.arrival.take().filter(|earlier| earlier.moves == moves);
     identity.arrival =
@@ -136,6 +136,7 @@ fn import_device(
     devices::upsert(txn, identity, *id, name, platform, caps)?;
     if key.is_some() {
         devices::grant(txn, *id, Role::Personal)?;
+        identity.carriers.remove(id);
         txn.put_free(id, &Recent::from_floor(latest))?;
     }
     if *revoked {
@@ -176,7 +177,7 @@ pub(super) fn move_in(
     Essentials { recovery, vault, version }: Essentials,
 ) -> Result<(), Stop> {
     let &mut Arrival { moves, received, .. } = carried(txn, identity)?;
-    require(received == sent && txn.get::<Device>(txn.actor)?.is_some(), Code::Conflict)?;
+    require(received == sent && !identity.carriers.contains(&txn.actor), Code::Conflict)?;
     let is_the_same_phrase = identity.moves == 0 || identity.recovery == recovery;
     require(is_the_same_phrase && version <= u64::MAX / 2, Code::BadRequest)?;
     devices::grant(txn, recovery, Role::Recovery)?;

@@ -39,6 +39,8 @@ pub struct Load {
     pub frames: usize,
     /// What this attempt has copied of them.
     pub copied_bytes: u64,
+    /// Those that a snapshot names and the old relay does not have.
+    pub missing_frames: usize,
 }
 
 impl Device {
@@ -160,10 +162,18 @@ impl Device {
             frames.extend(self.frames_of(cell)?);
         }
         frames.extend(self.directory.frames()?);
+        load.missing_frames = 0;
         (load.workspaces, load.devices, load.frames) =
             (listing.cells.len(), listing.devices.len(), frames.len());
         for Stored { shelf, rid } in frames.difference(&there.directory.frames()?.into_iter().collect()) {
-            let bytes = self.directory.frame(shelf, *rid, 0..FRAME_BYTES as u64)?;
+            let bytes = match self.directory.frame(shelf, *rid, 0..FRAME_BYTES as u64) {
+                // Waiting would not bring it, and after the freeze nobody could write meanwhile.
+                Err(error) if error.is(Code::NotFound) => {
+                    load.missing_frames += 1;
+                    continue;
+                }
+                found => found?,
+            };
             load.copied_bytes += bytes.len() as u64;
             there.directory.put_frame(shelf, *rid, bytes)?;
             crash::point("copied a frame")?;

@@ -234,7 +234,8 @@ fn standing(run: &Run, child: &Cell, worker: &Worker, now: u64) -> (RunState, &'
         "its worker was revoked"
     } else if !worker.certificate.is_valid(now) {
         "its worker's loan ended"
-    } else if worker.incarnation > order.run.incarnation {
+    } else if is_pending && worker.incarnation > order.run.incarnation {
+        // One that it had claimed it will report on, perhaps with a success that it had noted.
         "its worker was restarted"
     } else if lease.fence != run.fence.unwrap_or(order.expected.fence) {
         "its workspace was taken"

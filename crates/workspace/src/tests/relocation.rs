@@ -65,6 +65,23 @@ fn what_is_saved_while_frames_are_copied_moves_too_and_the_phrase_works_there() 
 }
 
 #[test]
+fn a_frame_that_the_old_relay_has_lost_is_reported_and_holds_up_no_move() {
+    let old = World::new();
+    let (new, lost) =
+        (old.elsewhere("new"), old.device("a").directory().frames().unwrap()[0].rid.to_string());
+    old.meddle(move |request, deliver| {
+        let body = covey_directory::Refusal::from(Code::NotFound).to_json().into();
+        Some(if request.uri.contains(&format!("/{lost}")) {
+            Reply { status: Code::NotFound.status(), body }
+        } else {
+            deliver(request)
+        })
+    });
+    assert_eq!(old.move_to("a", &new).unwrap().unwrap().missing_frames, 1);
+    assert!(new.takes_changes());
+}
+
+#[test]
 fn a_move_that_is_declined_freezes_nothing_and_one_that_has_begun_cannot_be_turned_aside() {
     let old = World::new();
     let (new, third) = (old.elsewhere("new"), old.elsewhere("third"));

@@ -240,7 +240,7 @@ fn rule_61_a_worker_that_has_lost_its_authority_executes_nothing() {
         (reassign, [RunState::Pending; 2]),
         (revoke, [RunState::Missed, RunState::Incomplete]),
         (displace, [RunState::Missed, RunState::Incomplete]),
-        (supersede, [RunState::Missed, RunState::Incomplete]),
+        (supersede, [RunState::Missed, RunState::Running]),
         (outlast_the_loan, [RunState::Missed, RunState::Incomplete]),
     ];
     for (number, (blow, states)) in blows.into_iter().enumerate() {
@@ -268,6 +268,7 @@ fn rule_61_the_last_reading_before_the_script_decides() {
     });
     shift.attempt(&run, &tool).unwrap();
     world.stop_meddling();
+    world.restart(&tool);
     assert_eq!((tool.starts(), world.the_run().state), (0, RunState::Incomplete));
 }
 
@@ -398,6 +399,29 @@ fn a_payload_that_was_made_for_another_run_is_not_executed() {
     a.directory().assign(order.clone()).unwrap();
     assert!(shift.work_through(&tool));
     assert_eq!((tool.starts(), a.progress(&order.run.id).unwrap().state), (0, RunState::Failed));
+}
+
+#[test]
+fn a_relay_cannot_have_a_second_worker_execute_a_run() {
+    let (world, tool) = (World::new(), Tool::new());
+    let (meant, other) = (world.enroll("lab"), world.enroll("other"));
+    let (_, shift) = (meant.register(&drop).unwrap(), other.register(&drop).unwrap());
+    let run = world.order(&meant);
+    world.meddle(|request, _| panic!("it has asked for {}", request.uri));
+    assert!(matches!(shift.attempt(&run, &tool), Err(Error::Forged(_))));
+}
+
+#[test]
+fn a_run_whose_success_was_noted_is_never_shown_as_incomplete() {
+    let (world, tool) = (World::new(), Tool::new());
+    let worker = world.enroll("lab");
+    let shift = worker.register(&drop).unwrap();
+    world.order(&worker);
+    dying(|| world.at("noted the finish", die, || shift.work_through(&tool)));
+    let restarted = worker.register(&drop).unwrap();
+    assert_eq!(world.the_run().state, RunState::Running);
+    assert!(restarted.work_through(&tool));
+    assert_eq!((tool.starts(), world.the_run().state), (1, RunState::Ok));
 }
 
 #[test]

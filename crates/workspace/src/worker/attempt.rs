@@ -51,6 +51,10 @@ impl Shift<'_> {
     /// Takes a run as far as it can go. After an error it can be tried again.
     pub(crate) fn attempt(&self, run: &RunRef, executor: &dyn Executor) -> Result<(), Error> {
         let worker = self.worker;
+        // Another worker with the same loan could open the order too.
+        if run.target != worker.id() {
+            return Err(Error::Forged("a run of another worker's"));
+        }
         let ended = match worker.step(run) {
             Some(Step::Done) => return Ok(()),
             Some(Step::Finishing { fence, report }) => self.finish(run, fence, report),

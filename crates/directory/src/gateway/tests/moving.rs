@@ -64,6 +64,8 @@ fn rule_24_an_identity_arrives_whole_and_shows_nothing_before() {
     }
     assert_eq!(old.refusal(&first, "GET /v2/export"), Some(Code::RotationStep));
     assert_eq!(new.verdict(new.signed(&first, "POST /v2/arrivals", r#"{"moves":1}"#)), Code::Unauthorized);
+    let alias = Device::new(1, 5);
+    assert_eq!(new.arrive(&alias, 1), Code::Ok);
     assert_eq!((old.arrive(&first, 1), new.arrive(&first, 1)), (Code::Exists, Code::Ok));
     assert_eq!(old.ask::<FrameList>(&first, "GET /v2/frames").unwrap().frames[0].rid, Rid([1; 32]));
     new.put(&first, 1, b"frame").unwrap();
@@ -82,6 +84,8 @@ fn rule_24_an_identity_arrives_whole_and_shows_nothing_before() {
     assert_eq!((is.cells, is.devices), (was.cells, was.devices));
     assert_eq!(new.ask::<CellView>(&second, "GET /v1/dir/cells/c7").unwrap().cell.frames.len(), 100);
     assert_eq!(new.change(&on(&new, 2), Change::Heartbeat { cell: "thesis".into(), fence: 1 }), Code::Ok);
+    assert_eq!(new.refusal(&alias, "GET /v1/dir/list"), Some(Code::Unauthorized));
+    assert_eq!(new.change(&alias, Change::Seen {}), Code::Unauthorized);
     assert_eq!(new.refusal(&thief, "GET /v1/dir/list"), Some(Code::Revoked));
     assert_eq!(new.verdict(creates[35].clone()), Code::Conflict, "a v1 request from before the move");
     assert_eq!(old.put(&first, 2, b"late"), Err(Code::Rotated));
