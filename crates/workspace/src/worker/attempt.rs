@@ -64,7 +64,13 @@ impl Shift<'_> {
         let cleared = worker.clear_work();
         let news = match ended {
             Ok(ending) => Activity::Finished(run.id.clone(), ending),
-            Err(error) if is_fenced_out(&error) => Activity::Lost(run.id.clone()),
+            Err(error) if is_fenced_out(&error) => {
+                // If a later incarnation is what fenced it out, that one has yet to report on the run.
+                if worker.enrollment().is_ok_and(|it| it.worker.incarnation > self.incarnation) {
+                    return cleared;
+                }
+                Activity::Lost(run.id.clone())
+            }
             Err(error) => return Err(error),
         };
         worker.note(run, &Step::Done)?;
