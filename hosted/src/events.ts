@@ -20,6 +20,7 @@ export type Output =
   | { is: "respond"; id: number; status: number }
   | { is: "stream"; id: number; key: string; offset: number; length: number }
   | { is: "accept"; id: number; limit: number }
+  | { is: "widen"; id: number; limit: number }
   | { is: "send"; id: number; text: boolean }
   | { is: "close"; id: number; code: number; reason: string }
   | { is: "errand"; ticket: number; errand: Errand }

@@ -24,7 +24,7 @@ function refusal(status: number, err: string, message: string): Response {
 
 export class Exchange {
   respond: (response: Response | Promise<Response>) => void = () => {};
-  #response = new Promise<Response>((resolve) => {
+  readonly response = new Promise<Response>((resolve) => {
     this.respond = resolve;
   });
   #body: ReadableStreamDefaultReader<Uint8Array> | undefined;
@@ -40,11 +40,9 @@ export class Exchange {
     return isWhole ? body.copyTo(new Uint8Array(body.length)) : undefined;
   }
 
-  /** The response, once the rest of the body is discarded. A client that is still sending would see a reset. */
-  async finish(): Promise<Response> {
-    const response = await this.#response;
+  /** Discards the rest of the body. A client that is answered while it is still sending would see a reset. */
+  async drain(): Promise<void> {
     await this.#consume(DRAIN_BYTES, DRAIN_MILLIS, () => {}).catch(() => {});
-    return response;
   }
 
   async #consume(limit: number, millis: number, take: (piece: Uint8Array) => void): Promise<boolean> {

@@ -12,8 +12,10 @@ const STEP = 3;
 
 const MAX_REQUESTS = 512;
 const MAX_HEAD_BYTES = 16 << 10;
-/** Of the queue. A socket that would add to a full one is closed. The module bounds its own errands. */
-const MAX_QUEUED = { inputs: 8192, bytes: 24 << 20 };
+/** Of the refused requests whose bodies are still being discarded. Further ones are answered at once. */
+const MAX_DRAINING = 512;
+/** A socket that has twice its limit in the queue is closed. Each message counts as this much at least. */
+const LEAST_MESSAGE_BYTES = 256;
 /** Of the inputs of one step, unless there is only one. */
 const STEP_BYTES = 1 << 20;
 
@@ -25,18 +27,28 @@ export interface Env {
   COVEY_ADMIN_PASSWORD?: string;
 }
 
+interface Socket {
+  wire: WebSocket;
+  /** Of one message. */
+  limit: number;
+  /** Its share of the queue. The module bounds the sockets, and its own errands. */
+  queued: number;
+}
+
+const weight = (message: Uint8Array) => Math.max(message.length, LEAST_MESSAGE_BYTES);
+
 export class Instance {
   /** Gone once it has stopped. */
   #module: Module | undefined;
   #storage: DurableObjectStorage;
   #bucket: R2Bucket;
-  #queue: [json: Uint8Array, blob: Uint8Array][] = [];
-  #queuedBytes = 0;
+  #queue: [json: Uint8Array, blob: Uint8Array, from?: Socket][] = [];
   #stepping: Promise<void> | undefined;
   #timer: ReturnType<typeof setTimeout> | null = null;
   #lastId = 0;
   #exchanges = new Map<number, Exchange>();
-  #sockets = new Map<number, WebSocket>();
+  #draining = 0;
+  #sockets = new Map<number, Socket>();
 
   constructor(compiled: WebAssembly.Module, storage: DurableObjectStorage, env: Env) {
     [this.#storage, this.#bucket] = [storage, env.FRAMES];
@@ -71,7 +83,13 @@ export class Instance {
       this.#exchanges.set(id, exchange);
       this.#push(input);
     }
-    return exchange.finish().finally(() => this.#exchanges.delete(id));
+    const response = await exchange.response.finally(() => this.#exchanges.delete(id));
+    if (this.#draining < MAX_DRAINING) {
+      this.#draining++;
+      await exchange.drain();
+      this.#draining--;
+    }
+    return response;
   }
 
   /** Fails if the instance stops, so that the alarm rings again. */
@@ -81,11 +99,10 @@ export class Instance {
     if (this.hasStopped) throw new Error("the hosted member has stopped");
   }
 
-  #push(input: Input, blob = NOTHING): void {
+  #push(input: Input, blob = NOTHING, from?: Socket): void {
     if (this.hasStopped) return;
-    const json = encoder.encode(JSON.stringify(input));
-    this.#queue.push([json, blob]);
-    this.#queuedBytes += json.length + blob.length;
+    this.#queue.push([encoder.encode(JSON.stringify(input)), blob, from]);
+    if (from) from.queued += weight(blob);
     this.#wake();
   }
 
@@ -112,10 +129,12 @@ export class Instance {
       if (count > 0 && bytes + json.length + blob.length > STEP_BYTES) break;
       [count, bytes] = [count + 1, bytes + json.length + blob.length];
     }
-    this.#queuedBytes -= bytes;
     const reply = this.#module.call(STEP, (request) => {
       request.u64(Date.now()).u32(count);
-      for (const [json, blob] of this.#queue.splice(0, count)) request.blob(json).blob(blob);
+      for (const [json, blob, from] of this.#queue.splice(0, count)) {
+        request.blob(json).blob(blob);
+        if (from) from.queued -= weight(blob);
+      }
     });
     return { wakeAt: reply.u64(), outputs: reply.list(() => [JSON.parse(reply.text()), reply.blob()]) };
   }
@@ -131,6 +150,11 @@ export class Instance {
       case "accept":
         this.#accept(output.id, output.limit);
         break;
+      case "widen": {
+        const socket = this.#sockets.get(output.id);
+        if (socket) socket.limit = output.limit;
+        break;
+      }
       case "send":
         this.#send(output.id, output.text ? decoder.decode(blob) : blob);
         break;
@@ -162,26 +186,26 @@ export class Instance {
   }
 
   #accept(id: number, limit: number): void {
-    const { 0: theirs, 1: socket } = new WebSocketPair();
-    socket.binaryType = "arraybuffer";
-    socket.accept();
-    socket.addEventListener("message", ({ data }) => {
+    const { 0: theirs, 1: wire } = new WebSocketPair();
+    const socket = { wire, limit, queued: 0 };
+    wire.binaryType = "arraybuffer";
+    wire.accept();
+    wire.addEventListener("message", ({ data }) => {
       const text = typeof data === "string";
       const message = text ? encoder.encode(data) : new Uint8Array(data);
-      const isFull = this.#queue.length >= MAX_QUEUED.inputs || this.#queuedBytes >= MAX_QUEUED.bytes;
-      if (message.length > limit) this.#close(id, 1009, "size");
-      else if (isFull) this.#close(id, 1013, "unavailable");
-      else if (this.#sockets.has(id)) this.#push({ is: "message", id, text }, message);
+      if (message.length > socket.limit) this.#close(id, 1009, "size");
+      else if (socket.queued >= 2 * socket.limit) this.#close(id, 1013, "unavailable");
+      else if (this.#sockets.has(id)) this.#push({ is: "message", id, text }, message, socket);
     });
-    socket.addEventListener("close", () => this.#close(id, 1000, ""));
-    socket.addEventListener("error", () => this.#close(id, 1011, ""));
+    wire.addEventListener("close", () => this.#close(id, 1000, ""));
+    wire.addEventListener("error", () => this.#close(id, 1011, ""));
     this.#sockets.set(id, socket);
     this.#exchanges.get(id)?.respond(new Response(null, { status: 101, webSocket: theirs }));
   }
 
   #send(id: number, message: string | Uint8Array): void {
     try {
-      this.#sockets.get(id)?.send(message);
+      this.#sockets.get(id)?.wire.send(message);
     } catch {
       this.#close(id, 1011, "");
     }
@@ -193,7 +217,7 @@ export class Instance {
     this.#sockets.delete(id);
     this.#push({ is: "closed", id });
     try {
-      socket.close(code, reason);
+      socket.wire.close(code, reason);
     } catch {
       // The other end was quicker.
     }

@@ -105,6 +105,34 @@ test("long headers and too many requests are refused, and the member goes on", a
   await until("it has room again", async () => (await info({})).status === 200);
 });
 
+test("refused requests whose bodies stall take no room from others", async () => {
+  const [{ requests }, stalled] = [await probe("look"), []];
+  for (let count = 0; count < 520; count++) {
+    const socket = connect(relay.port, "127.0.0.1").on("error", () => {});
+    await once(socket, "connect");
+    socket.write("POST /witness/release HTTP/1.1\r\nHost: relay\r\nContent-Length: 9\r\n\r\n{");
+    stalled.push(socket);
+  }
+  await until("all have arrived", async () => (await probe("look")).requests >= requests + stalled.length);
+  ok(await send(relay.url, "GET", "/v2/cluster/info"));
+  for (const socket of stalled) socket.destroy();
+});
+
+test("a socket that outruns the steps is closed, and no other", async () => {
+  const device = await Device.found(relay.url);
+  const [loud, quiet] = [await settledWatch(device), await device.watch()];
+  await probe("hold");
+  const write = device.command(setVault());
+  await until("the sync is held", async () => (await probe("look")).isHolding);
+  for (let count = 0; count < 20; count++) loud.socket.send("{}");
+  assert.deepEqual(await until("it is closed", () => loud.closed), [1013, "unavailable"]);
+  quiet.socket.send("{}");
+  await probe("release");
+  const { version } = await write;
+  await until("the other is told", () => quiet.versions.includes(Number(version)));
+  quiet.socket.close();
+});
+
 test("the password raises an identity's ceiling, and a device's proof does not", async () => {
   const device = await Device.found(relay.url);
   const body = JSON.stringify({ identity: device.identity, bytes: 16 << 20 });

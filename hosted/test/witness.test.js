@@ -2,11 +2,12 @@
 
 import assert from "node:assert/strict";
 import { createPrivateKey, createPublicKey, randomBytes, sign } from "node:crypto";
-import { on } from "node:events";
+import { on, once } from "node:events";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { WebSocket } from "ws";
+import { Device, ok, refused } from "./client.js";
 import { Covey, Lab, PASSWORD, until, write } from "./lab.js";
 
 const lab = new Lab();
@@ -29,9 +30,19 @@ const status = async (node) => (await node.covey.json("directory", "status"))[0]
 const add = (node, password = PASSWORD, hosted = witness) =>
   new Covey(node.data, { COVEY_WITNESS_PASSWORD: password }).attempt("directory", "witness", "add", hosted.url);
 
+/** Until a node can use the bucket. @param {import("./lab.js").Node} node */
+const reaches = (node) => until("the witness answers", async () => (await status(node)).witness?.trouble === null);
+
+/** Until a node goes on with only the witness. @param {import("./lab.js").Node} node */
+async function leads(node) {
+  await reaches(node);
+  await until("it leads", async () => ![null, "witness"].includes((await status(node)).leader));
+}
+
 /** Until both nodes say that any machine can be lost, and one of them leads. */
 async function whole() {
   for (const node of [attic, desk]) {
+    await reaches(node);
     await until("three machines vote", async () => {
       const { survives_loss, leader } = await status(node);
       return survives_loss && leader && leader !== "witness";
@@ -63,21 +74,22 @@ function framesIn(folder) {
   return paths.filter((path) => /[0-9a-f]{64}/.test(path) && !path.includes(".sqlite") && isFrame(path));
 }
 
-/** Flips a bit near the end of each of these files. @param {string[]} paths */
+/** Overwrites some bytes near the end of each of these files. @param {string[]} paths */
 function damage(paths) {
   assert.ok(paths.length > 0, "there is nothing to damage");
   for (const path of paths) {
     const bytes = readFileSync(path);
-    bytes[bytes.length - 100_000] ^= 1;
-    write(path, bytes);
+    write(path, bytes.fill(0, bytes.length - 100_000, bytes.length - 99_000));
   }
 }
+
+const dial = () => new WebSocket(`${witness.url.replace("http", "ws")}/witness/line`);
 
 /** Whether the witness lets in the node key with this seed. @param {Buffer} seed @param {string} cluster */
 async function isWelcome(seed, cluster) {
   const der = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), seed]);
   const key = createPrivateKey({ key: der, format: "der", type: "pkcs8" });
-  const socket = new WebSocket(`${witness.url.replace("http", "ws")}/witness/line`);
+  const socket = dial();
   const messages = on(socket, "message", { signal: AbortSignal.timeout(60_000) });
   /** @returns {Promise<Buffer>} */
   const next = async () => (await messages.next()).value[0];
@@ -123,6 +135,20 @@ test("the right password makes an empty hosted member the third vote of one clus
   assert.match(await (await fetch(`${witness.url}/v2/cluster/info`)).text(), /serves no devices/);
 });
 
+test("a socket that has proved nothing gets no pong and may send little", async () => {
+  for (const [message, code] of /** @type {const} */ ([
+    ["ping", 1000],
+    [Buffer.alloc(1025), 1009],
+  ])) {
+    const [socket, texts] = [dial(), []];
+    socket.on("message", (bytes, isBinary) => isBinary || texts.push(`${bytes}`));
+    await once(socket, "open");
+    socket.send(message);
+    const [closedWith] = await once(socket, "close", { signal: AbortSignal.timeout(60_000) });
+    assert.deepEqual([closedWith, texts], [code, []]);
+  }
+});
+
 test("saves go on after any one of the three is killed", async () => {
   for (const [victim, survivor] of /** @type {const} */ ([
     [attic, desk],
@@ -143,10 +169,33 @@ test("a restarted witness still has the save and the frames that only it and a d
   await Promise.all([attic.kill(), witness.kill()]);
   await witness.start();
   await desk.start();
-  await until("desk leads", async () => ![null, "witness"].includes((await status(desk)).leader));
+  await leads(desk);
   await assertReadable(desk, bytes);
   await attic.start();
   await whole();
+});
+
+test("frames that only the bucket has keep their names, and the sound ones come home unasked", async () => {
+  const device = await Device.found(attic.url);
+  const [rotten, sound] = ["0", "f"].map((digit) => ({ rid: digit.repeat(64), bytes: randomBytes(1_500_000) }));
+  const copies = (folder, { bytes }) => framesIn(folder).filter((path) => bytes.equals(readFileSync(path)));
+  const comesHome = (frame) => until("desk has it", () => copies(lab.path("desk/volume"), frame).length > 0);
+  await desk.kill();
+  await leads(attic);
+  for (const { rid, bytes } of [rotten, sound]) ok(await device.putFrame("shelf", rid, bytes));
+  await attic.kill();
+  // This one cannot come home, so only the bucket can say that its name is taken.
+  damage(copies(witness.data, rotten));
+  await desk.start();
+  await leads(desk);
+  await comesHome(sound);
+  device.url = desk.url;
+  refused(await device.putFrame("shelf", rotten.rid, randomBytes(9)), 409, "exists");
+
+  await attic.start();
+  await whole();
+  await comesHome(rotten);
+  assert.ok(rotten.bytes.equals(await device.read(`/v2/frames/shelf/${rotten.rid}`)));
 });
 
 test("a third node takes the witness's vote, and is refused there once it has been removed", async () => {
@@ -181,7 +230,7 @@ test("removing the witness first brings its vote home, and the frames that only 
   const bytes = await save(attic);
   await attic.kill();
   await desk.start();
-  await until("desk leads", async () => ![null, "witness"].includes((await status(desk)).leader));
+  await leads(desk);
   assert.deepEqual(await desk.covey.json("directory", "witness", "remove"), [{ released: true }]);
   assert.equal((await fetch(`${witness.url}/v2/cluster/info`)).status, 200, "it is a relay on its own again");
   await witness.kill();
@@ -193,6 +242,7 @@ test("beside a lone volume the bucket gets every new frame, and stands in for a 
   const tablet = lab.device("tablet");
   [{ phrase }] = await tablet.json("--server", shed.url, "device", "init");
   assert.equal((await add(shed, PASSWORD, bucket)).stderr, "");
+  await reaches(shed);
   const bytes = randomBytes(1_500_000);
   write(lab.path("notes/draft"), bytes);
   await tablet.run("workspace", "create", "thesis", lab.path("notes"));
@@ -200,13 +250,16 @@ test("beside a lone volume the bucket gets every new frame, and stands in for a 
   await shed.kill();
   damage(framesIn(lab.path("shed/volume")));
   await shed.start();
+  await reaches(shed);
   await assertReadable(shed, bytes);
 
   await Promise.all([shed.kill(), bucket.kill()]);
   damage(framesIn(bucket.data));
+  // The node may have mended its copy by now.
+  for (const path of framesIn(lab.path("shed/volume"))) damage([path]);
   await bucket.start();
   await shed.start();
-  await until("the witness answers", async () => (await status(shed)).witness.trouble === null);
+  await reaches(shed);
   assert.match((await shed.covey.attempt("directory", "witness", "remove")).stderr, /copy of a frame is damaged/);
 
   await bucket.kill();

@@ -30,7 +30,8 @@ pub const HOST: &str = "@witness";
 
 /// The lines that have proved nothing yet. One more ends the oldest.
 const STRANGERS: usize = 32;
-const HELLO_BYTES: usize = 1 << 10;
+/// One message on such a line.
+pub const HELLO_BYTES: usize = 1 << 10;
 /// How far an errand may be overtaken by later ones.
 const OVERTAKING: usize = 256;
 
@@ -45,6 +46,8 @@ pub enum Action {
     Feed(Input),
     /// Send this binary message on the line with this number.
     Send(u64, Vec<u8>),
+    /// That line is a node's: let messages of [`MESSAGE_BYTES`] in on it, in place of [`HELLO_BYTES`].
+    Widen(u64),
     /// Close that line.
     Close(u64),
 }
@@ -117,7 +120,16 @@ impl Witness {
             return Err(malformed(&"this is not a cluster's id and roster"));
         }
         match self.cluster() {
-            Some(own) if own == cluster => self.learn(roster),
+            Some(own) if own == cluster => {
+                let charter = Some(Charter { cluster, roster });
+                if charter != self.charter {
+                    self.keep(charter);
+                    // On its next line each node tells its roster again, in case the adopter was behind.
+                    self.close_if(|_| true);
+                    self.actions.push(Action::Feed(self.company()));
+                }
+                Ok(())
+            }
             Some(_) => {
                 Err(Refusal::new(Code::Conflict, "it is another cluster's witness; remove it there first"))
             }
@@ -150,6 +162,11 @@ impl Witness {
         if let Err(refusal) = self.understand(number, message) {
             self.refuse(number, refusal);
         }
+    }
+
+    /// Whether a node has proved itself on this line. No other is owed a [`PONG`].
+    pub fn is_proved(&self, number: u64) -> bool {
+        self.lines.get(&number).is_some_and(|line| line.key.is_some())
     }
 
     /// A line has closed.
@@ -205,6 +222,7 @@ impl Witness {
             {
                 self.close_if(|other| other == key);
                 self.lines.entry(number).and_modify(|line| line.key = Some(key));
+                self.actions.push(Action::Widen(number));
                 self.send(number, &FromWitness::Welcome);
                 self.actions.push(Action::Feed(self.company()));
             }
@@ -223,10 +241,10 @@ impl Witness {
     /// Takes in a node's roster, and shuts out whoever is no longer on its own.
     fn learn(&mut self, told: Roster) -> Result<(), Refusal> {
         let Some(Charter { cluster, roster: known }) = &self.charter else { return Ok(()) };
-        let roster = known.merged(told);
-        if !roster.is_sound() {
-            return Err(Refusal::new(Code::BadRequest, "this is not a cluster's roster"));
-        } else if roster != *known {
+        let merged = told.is_sound().then(|| known.merged(told)).filter(Roster::is_sound);
+        let roster =
+            merged.ok_or_else(|| Refusal::new(Code::BadRequest, "this is not a cluster's roster"))?;
+        if roster != *known {
             self.keep(Some(Charter { cluster: cluster.clone(), roster: roster.clone() }));
             self.close_if(|key| !roster.nodes.contains_key(&key));
             self.actions.push(Action::Feed(self.company()));

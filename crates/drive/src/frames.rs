@@ -95,7 +95,7 @@ impl Frames {
     pub async fn require_held_by(&self, names: &[DrivePath], needed: u8) -> Result<(), FrameError> {
         let paths = names.iter().map(path_of).collect::<Result<Arc<[_]>, _>>()?;
         self.patiently(move |scope, view| {
-            paths.iter().try_for_each(|path| match count_holders(scope, view, path)? {
+            paths.iter().try_for_each(|path| match count_holders(scope, view, path, |it| !it.is_missing())? {
                 reached if reached < needed.into() => Err(FrameError::TooFewHolders { needed, reached }),
                 _ => Ok(()),
             })
@@ -186,14 +186,18 @@ fn file_at(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<Entry, Fra
     }
 }
 
-/// The nodes with a sound copy.
-fn count_holders(scope: &Scope, view: View<'_>, path: &DrivePath) -> Result<usize, FrameError> {
+/// The nodes with a sound copy on a volume that `counts`.
+fn count_holders(
+    scope: &Scope,
+    view: View<'_>,
+    path: &DrivePath,
+    counts: fn(&KnownVolume<'_>) -> bool,
+) -> Result<usize, FrameError> {
     let body = file_at(scope, view, path)?.body.ok_or(FrameError::Missing)?;
     let (copies, roster) =
         (view.copies(&body).map_err(DriveError::from)?, scope.namespace.peers()?.membership.roster());
     let sound = copies.iter().filter(|copy| copy.state == CopyState::Held);
-    let volumes =
-        sound.filter_map(|copy| KnownVolume::find(&roster, copy.volume)).filter(|it| !it.is_missing());
+    let volumes = sound.filter_map(|copy| KnownVolume::find(&roster, copy.volume)).filter(counts);
     Ok(volumes.map(|it| &it.member.id).collect::<BTreeSet<_>>().len())
 }
 

@@ -29,11 +29,17 @@ pub(crate) async fn put(world: &World, key: String, bytes: Bytes, sha256: Hash) 
         return Err(Refusal::new(Code::BadRequest, message));
     }
     ask::<()>(world, Errand::Put { key: key.clone(), sha256: sha256.to_string() }, bytes).await?;
-    match ask::<[Option<Object>; 1]>(world, Errand::Find { keys: vec![key] }, Bytes::new()).await? {
-        [Some(stored)] if stored.sha256 == Some(sha256) => Ok(()),
-        [Some(_)] => Err(Refusal::new(Code::Exists, "other bytes are stored under this frame's name")),
-        [None] => Err(unavailable("the hosted member's bucket has not kept the frame; send it again")),
+    match hash(world, key).await? {
+        Some(stored) if stored == sha256 => Ok(()),
+        Some(_) => Err(Refusal::new(Code::Exists, "other bytes are stored under this frame's name")),
+        None => Err(unavailable("the hosted member's bucket has not kept the frame; send it again")),
     }
+}
+
+/// The SHA-256 that an object was stored with. One that was put there without any matches no frame.
+pub(crate) async fn hash(world: &World, key: String) -> Result<Option<Hash>, Refusal> {
+    let [found]: [Option<Object>; 1] = ask(world, Errand::Find { keys: vec![key] }, Bytes::new()).await?;
+    Ok(found.map(|object| object.sha256.unwrap_or(Hash([0; 32]))))
 }
 
 /// Refuses unless all are there.

@@ -129,7 +129,7 @@ impl<'a> Call<'a> {
     fn open_line(&self) -> Result<(), Refusal> {
         self.require_upgrade()?;
         let mut state = self.world.state();
-        state.emit(Output::Accept { id: self.id, limit: witness::MESSAGE_BYTES });
+        state.emit(Output::Accept { id: self.id, limit: witness::HELLO_BYTES });
         state.witness.connect(self.id);
         Ok(())
     }
@@ -145,6 +145,7 @@ impl<'a> Call<'a> {
             Chore::List { prefix, after } => {
                 ok(&Keys { keys: bucket::list(self.world, prefix, after).await? })
             }
+            Chore::Find { key } => ok(&bucket::hash(self.world, key).await?),
             Chore::Done => ok(&json!({})),
         })
     }

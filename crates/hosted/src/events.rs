@@ -42,6 +42,8 @@ pub(crate) enum Output {
     Stream { id: u64, key: String, offset: u64, length: u64 },
     /// Make it a WebSocket, and close that if a message is longer than `limit`.
     Accept { id: u64, limit: usize },
+    /// Give a socket a new limit.
+    Widen { id: u64, limit: usize },
     /// Send the blob on a socket.
     Send { id: u64, text: bool },
     /// Close a socket.

@@ -84,12 +84,12 @@ impl Instance {
     }
 
     fn take(&mut self, input: Input, blob: Bytes) {
-        let mut state = self.world.state();
+        let state = &mut *self.world.state();
         match input {
             Input::Request(request) => self.tasks.push(Box::pin(door::serve(self.gateway.clone(), request))),
             Input::Message { id, text } => match state.watches.get_mut(&id) {
                 Some(seat) => seat.hear(&blob),
-                None if text && blob == witness::PING => {
+                None if text && blob == witness::PING && state.witness.is_proved(id) => {
                     state.outputs.push((Output::Send { id, text }, witness::PONG.into()));
                 }
                 None => state.witness.hear(id, &blob),
@@ -154,6 +154,9 @@ impl Instance {
                 Action::Feed(input) => self.world.state().inputs.push(input),
                 Action::Send(id, message) => {
                     self.world.state().outputs.push((Output::Send { id, text: false }, message.into()));
+                }
+                Action::Widen(id) => {
+                    self.world.state().emit(Output::Widen { id, limit: witness::MESSAGE_BYTES })
                 }
                 Action::Close(id) => {
                     self.world.state().emit(Output::Close { id, code: 1000, reason: String::new() });

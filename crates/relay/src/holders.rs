@@ -2,9 +2,12 @@
 //!
 //! The bucket only ever gets a frame that a node has too. The drive then copies it to a second node when it can.
 
+mod homing;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use covey_directory::{Code, FrameName, Hash, IdentityId, Refusal};
@@ -13,6 +16,7 @@ use covey_model::{Digest, DrivePath};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+pub(crate) use self::homing::Goal;
 use crate::host::unavailable;
 use crate::witness::Witness;
 
@@ -26,21 +30,28 @@ pub(crate) struct Holders {
     frames: Frames,
     witness: Witness,
     at_hand: Arc<Mutex<VecDeque<(FrameName, Bytes, Hash)>>>,
+    /// Whether the drive has had every name in the bucket since a line last opened, or a node came or went.
+    is_home: Arc<AtomicBool>,
 }
 
 impl Holders {
     pub(crate) fn new(frames: Frames, witness: Witness) -> Self {
-        Self { frames, witness, at_hand: Arc::default() }
+        Self { frames, witness, at_hand: Arc::default(), is_home: Arc::default() }
     }
 
     pub(crate) async fn put(&self, name: &FrameName, bytes: Bytes, sha256: Hash) -> Result<(), Refusal> {
-        let (path, digest, has_bucket) = (path_of(name)?, Digest(sha256.0), self.has_bucket());
-        if !has_bucket || self.frames.has_two_takers() {
+        let (path, digest) = (path_of(name)?, Digest(sha256.0));
+        if !self.has_bucket() {
+            return self.frames.put(&path, bytes, digest).await.map_err(refuse_frame);
+        }
+        if self.frames.has_two_takers() {
+            self.vet_for_two(name, sha256).await?;
             let put = self.frames.put(&path, bytes.clone(), digest).await;
-            if !has_bucket || matches!(put, Ok(()) | Err(FrameError::Taken)) {
+            if matches!(put, Ok(()) | Err(FrameError::Taken)) {
                 return put.map_err(refuse_frame);
             }
         }
+        self.vet(name, sha256).await.map_err(short_of_holders)?;
         self.frames.put_once(&path, bytes.clone(), digest).await.map_err(refuse_frame)?;
         let stored = self.witness.put(name, bytes, sha256).await;
         self.or_on_two_nodes(stored, &[path]).await
@@ -90,7 +101,7 @@ impl Holders {
         after: Option<&FrameName>,
     ) -> Result<Vec<FrameName>, Refusal> {
         if after.is_none() && self.has_bucket() {
-            self.bring_home(&format!("{store}/"), 1).await?;
+            self.bring_home(&format!("{store}/"), Goal::Proved(1)).await?;
         }
         let (folder, mut after) = (path_of(&store)?, after.map(path_of).transpose()?);
         loop {
@@ -104,36 +115,50 @@ impl Holders {
         }
     }
 
-    /// Sees to it that each frame in the bucket under `prefix` is on `enough` nodes, or can be read from one now.
-    pub(crate) async fn bring_home(&self, prefix: &str, enough: usize) -> Result<(), Refusal> {
-        let mut after = String::new();
-        loop {
-            let names = self.witness.list(prefix, &after).await?;
-            let (Some(last), paths) = (names.last().map(ToString::to_string), paths_of(&names)?) else {
-                return Ok(());
-            };
-            if last <= after {
-                return Err(unavailable("the witness lists its bucket out of order"));
-            }
-            let holders = self.frames.holders(&paths).await.map_err(refuse_frame)?;
-            for ((name, path), holders) in names.iter().zip(&paths).zip(holders) {
-                if holders < enough && (holders == 0 || !self.frames.is_readable(path).await) {
-                    self.restore(name).await?;
-                }
-            }
-            after = last;
+    fn has_bucket(&self) -> bool {
+        self.frames.witness().is_some()
+    }
+
+    /// Refuses a name that the drive does not know, if the bucket has other bytes under it. They would be hidden.
+    async fn vet(&self, name: &FrameName, sha256: Hash) -> Result<(), Refusal> {
+        let is_known = self.frames.digest(&path_of(name)?).await.map_err(refuse_frame)?.is_some();
+        if !is_known && self.witness.find(name).await?.is_some_and(|stored| stored != sha256) {
+            return Err(refuse_frame(FrameError::Taken));
+        }
+        Ok(())
+    }
+
+    /// The same, but that nodes which are in step do without the witness: one of them has each of its frames.
+    async fn vet_for_two(&self, name: &FrameName, sha256: Hash) -> Result<(), Refusal> {
+        let is_home = self.is_home.load(Ordering::Relaxed);
+        let is_in_step = async || is_home || self.frames.catch_up().await;
+        if (is_home && self.frames.has_every_volume()) || (!self.witness.is_reached() && is_in_step().await) {
+            return Ok(());
+        }
+        match self.vet(name, sha256).await {
+            Err(cause) if cause.err == Code::Unavailable && is_in_step().await => Ok(()),
+            Err(cause) if cause.err == Code::Unavailable => Err(unavailable(format_args!(
+                "while a node with a volume is away, a save needs the witness, but {cause}"
+            ))),
+            verdict => verdict,
         }
     }
 
-    fn has_bucket(&self) -> bool {
-        self.frames.witness().is_some()
+    /// Whether the bucket has the drive's frame of this name. Fails if it has another.
+    async fn is_in_bucket(&self, name: &FrameName) -> Result<bool, Refusal> {
+        let Some(stored) = self.witness.find(name).await? else { return Ok(false) };
+        if self.frames.digest(&path_of(name)?).await.map_err(refuse_frame)? != Some(Digest(stored.0)) {
+            let message = format_args!("the witness and the nodes have different bytes as the frame {name}");
+            return Err(Refusal::new(Code::Exists, message));
+        }
+        Ok(true)
     }
 
     /// Has a frame that is short of two nodes on one, and in the bucket.
     async fn second(&self, name: &FrameName, holders: usize) -> Result<(), Refusal> {
         if holders == 0 {
             self.restore(name).await
-        } else if self.witness.list(&name.to_string(), "").await?.contains(name) {
+        } else if self.is_in_bucket(name).await? {
             Ok(())
         } else {
             let download = self.frames.read(&path_of(name)?, 0..u64::MAX).await.map_err(refuse_frame)?;
@@ -148,11 +173,10 @@ impl Holders {
     async fn or_on_two_nodes(&self, stored: Result<(), Refusal>, paths: &[DrivePath]) -> Result<(), Refusal> {
         let Err(cause) = stored else { return Ok(()) };
         self.frames.require_held_by(paths, 2).await.map_err(|error| match error {
-            _ if cause.err != Code::Unavailable => cause,
-            FrameError::Missing if self.frames.has_two_takers() => refuse_frame(error),
-            _ => unavailable(format_args!(
-                "a workspace's data must be stored on two nodes, or on one and the witness, but {cause}"
-            )),
+            FrameError::Missing if cause.err == Code::Unavailable && self.frames.has_two_takers() => {
+                refuse_frame(error)
+            }
+            _ => short_of_holders(cause),
         })
     }
 
@@ -161,7 +185,7 @@ impl Holders {
         self.frames.put_once(&path_of(name)?, frame, Digest(sha256.0)).await.map_err(refuse_frame)
     }
 
-    /// A frame from the bucket, checked if the drive knows its digest. Otherwise only its devices can tell.
+    /// A frame from the bucket, checked against the drive's digest, or else the one that it was stored with.
     async fn fetch(&self, name: &FrameName) -> Result<(Bytes, Hash), Refusal> {
         let known = self.frames.digest(&path_of(name)?).await.map_err(refuse_frame)?;
         let is_sound = |sha256: &Hash| known.is_none_or(|known| known.0 == sha256.0);
@@ -171,7 +195,7 @@ impl Holders {
             return Ok((frame.clone(), *sha256));
         }
         let (frame, sha256) = hashed(self.witness.get(name).await?).await?;
-        if !is_sound(&sha256) {
+        if !is_sound(&sha256) || (known.is_none() && self.witness.find(name).await? != Some(sha256)) {
             tracing::warn!(%name, "the witness's copy of a frame is damaged");
             return Err(unavailable(
                 "the witness's copy of a frame is damaged; bring back a node that has it",
@@ -197,6 +221,15 @@ impl Holders {
         };
         stream::unfold(Some((self, download, name, range)), next).boxed()
     }
+}
+
+fn short_of_holders(cause: Refusal) -> Refusal {
+    if cause.err != Code::Unavailable {
+        return cause;
+    }
+    unavailable(format_args!(
+        "a workspace's data must be stored on two nodes, or on one and the witness, but {cause}"
+    ))
 }
 
 fn cut(frame: &Bytes, range: &Range<u64>) -> Bytes {

@@ -53,6 +53,7 @@ impl Relay {
         let (gateway, intake, seats) = (Gateway::new(host), Intake::new(timing), Seats::default());
         let relay = Self(Arc::new(Shared { gateway, timing, intake, seats, tasks, stopping }));
         relay.keep_running(duties::run(relay.clone()));
+        relay.keep_running(relay.host().holders.clone().keep_home(relay.host().membership.watch()));
         relay.group().spawn(relay.host().witness.clone().attend(relay.group().clone()));
         Ok(relay)
     }

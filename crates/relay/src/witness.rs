@@ -16,6 +16,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::timeout;
 
 use crate::Relay;
+use crate::holders::Goal;
 use crate::host::unavailable;
 
 /// The witness, as one node sees it.
@@ -71,7 +72,8 @@ impl Relay {
     }
 
     /// Makes the empty hosted member at `url` the cluster's witness. The password is not kept.
-    /// Adding the same one again makes it a witness anew after it has lost its storage.
+    /// Adding the same one again makes it a witness anew after it has lost its storage, and gives it this
+    /// node's roster in place of its own.
     pub async fn add_witness(&self, url: &NodeUrl, password: &str) -> Result<(), Refusal> {
         let witness = &self.host().witness;
         let _turn = witness.0.changing.lock().await;
@@ -101,7 +103,7 @@ impl Relay {
                 "{what}: {cause}; if the witness is lost for good, remove it with --force"
             ))
         };
-        let gathered = self.host().holders.bring_home("", 2).await;
+        let gathered = self.host().holders.bring_home("", Goal::Proved(2)).await;
         if let (Err(cause), false) = (&gathered, force) {
             return Err(refused("the witness may have the only copy of some saves", cause.clone()));
         }
@@ -129,6 +131,16 @@ impl Witness {
             errands: AtomicU64::new(0),
             changing: Mutex::default(),
         }))
+    }
+
+    pub(crate) fn is_reached(&self) -> bool {
+        self.0.line.borrow().is_ok()
+    }
+
+    /// Ends when a line has opened since this was called.
+    pub(crate) fn next_line(&self) -> impl Future<Output = ()> + use<'_> {
+        let mut lines = self.0.line.subscribe();
+        async move { while lines.changed().await.is_ok() && !self.is_reached() {} }
     }
 
     fn url(&self) -> Option<NodeUrl> {

@@ -14,6 +14,8 @@ pub enum Errand {
     Put(FrameName, Hash),
     /// Give a whole frame.
     Get(FrameName),
+    /// Give the SHA-256 that a frame was stored with.
+    Find(FrameName),
     /// Give the next [`Keys`].
     List {
         /// What their names begin with.
@@ -37,6 +39,11 @@ pub enum Chore {
     },
     /// Answer with the whole object, or `not_found`.
     Get {
+        /// In the bucket.
+        key: String,
+    },
+    /// Answer with the object's SHA-256 as JSON, which is `null` if there is no such object.
+    Find {
         /// In the bucket.
         key: String,
     },
@@ -79,6 +86,7 @@ impl Errand {
         match self {
             Self::Put(name, sha256) => (Method::PUT, format!("{PREFIX}frames/{name}?sha256={sha256}")),
             Self::Get(name) => (Method::GET, format!("{PREFIX}frames/{name}")),
+            Self::Find(name) => (Method::GET, format!("{PREFIX}hashes/{name}")),
             Self::List { prefix, after } => {
                 let query = serde_urlencoded::to_string([("prefix", prefix), ("after", after)]);
                 (Method::GET, format!("{PREFIX}frames?{}", query.unwrap_or_default()))
@@ -97,11 +105,13 @@ impl Errand {
         let Parameters { sha256, prefix, after } = serde_urlencoded::from_str(head.uri.query().unwrap_or(""))
             .map_err(|cause| Refusal::new(Code::BadRequest, cause))?;
         let path = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
-        match (&head.method, path, path.strip_prefix("frames/").and_then(FrameName::parse), sha256) {
-            (&Method::PUT, _, Some(name), Some(sha256)) => Ok(Self::Put(name, sha256)),
-            (&Method::GET, _, Some(name), _) => Ok(Self::Get(name)),
-            (&Method::GET, "frames", ..) => Ok(Self::List { prefix, after }),
-            (&Method::POST, "release", ..) => Ok(Self::Release),
+        let (route, name) = path.split_once('/').unwrap_or((path, ""));
+        match (&head.method, route, FrameName::parse(name), sha256) {
+            (&Method::PUT, "frames", Some(name), Some(sha256)) => Ok(Self::Put(name, sha256)),
+            (&Method::GET, "frames", Some(name), _) => Ok(Self::Get(name)),
+            (&Method::GET, "hashes", Some(name), _) => Ok(Self::Find(name)),
+            (&Method::GET, "frames", ..) if name.is_empty() => Ok(Self::List { prefix, after }),
+            (&Method::POST, "release", ..) if name.is_empty() => Ok(Self::Release),
             _ => Err(Refusal::new(Code::BadRequest, "the witness has no such route")),
         }
     }
@@ -112,6 +122,7 @@ impl Errand {
             Self::Put(name, sha256) => Chore::Put { key: key(&name), sha256 },
             Self::Get(name) => Chore::Get { key: key(&name) },
             Self::List { prefix, after } => Chore::List { prefix: key(&prefix), after: key(&after) },
+            Self::Find(name) => Chore::Find { key: key(&name) },
             Self::Release => Chore::Done,
         }
     }

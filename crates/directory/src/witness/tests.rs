@@ -89,7 +89,7 @@ fn a_witness_belongs_to_one_cluster_until_it_is_released() {
     let mut bench = Bench::adopted();
     bench.restart();
     assert_eq!(bench.adopt("lab", roster(&[7], &[]), true), Err(Code::Conflict));
-    assert_eq!(bench.adopt("home", roster(&[1], &[]), false), Ok(()));
+    assert_eq!(bench.adopt("home", roster(&[1, 2], &[]), false), Ok(()));
 
     let (_, challenge) = bench.dial(2).unwrap();
     assert_eq!(bench.send(&Errand::Release, pass(2, &Errand::Release, challenge, 1)), Ok(Chore::Done));
@@ -130,8 +130,38 @@ fn a_removed_node_stays_out_with_all_for_whom_only_it_spoke() {
     bench.restart();
     let (one, _) = bench.dial(1).unwrap();
     bench.tell(one, roster(&[1, 2], &[]));
-    bench.adopt("home", roster(&[1, 2], &[]), false).unwrap();
     assert_eq!(bench.dial(2), None);
+}
+
+#[test]
+fn the_password_undoes_what_a_hostile_node_has_told() {
+    for forged in [roster(&[1, 2, 9], &[3]), roster(&[3, 9], &[1, 2])] {
+        let mut bench = Bench::adopted();
+        bench.adopt("home", roster(&[1, 2, 3], &[]), false).unwrap();
+        let (three, _) = bench.dial(3).unwrap();
+        bench.tell(three, forged);
+        let (nine, _) = bench.dial(9).unwrap();
+
+        bench.adopt("home", roster(&[1, 2], &[3]), false).unwrap();
+        assert!(!bench.witness.is_proved(nine));
+        bench.restart();
+        assert_eq!([1, 2, 3, 9].map(|it| bench.dial(it).is_some()), [true, true, false, false]);
+    }
+}
+
+#[test]
+fn no_second_key_gets_a_nodes_id() {
+    let mut bench = Bench::adopted();
+    let with_double = |mut roster: Roster| {
+        roster.nodes.insert(node(9).key(), "node1".into());
+        roster
+    };
+    assert_eq!(bench.adopt("home", with_double(roster(&[1, 2], &[])), false), Err(Code::BadRequest));
+    for told in [roster(&[2], &[]), roster(&[1, 2], &[]), roster(&[1, 2], &[7])] {
+        let (two, _) = bench.dial(2).unwrap();
+        bench.tell(two, with_double(told));
+        assert_eq!([1, 9].map(|it| bench.dial(it).is_some()), [true, false]);
+    }
 }
 
 #[test]

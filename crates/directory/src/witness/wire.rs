@@ -30,7 +30,7 @@ const NODES: usize = 1 << 10;
 const REMOVED: usize = 1 << 14;
 const NODE_ID_BYTES: usize = 128;
 
-/// Makes an empty hosted member a cluster's witness. The same cluster may send it again.
+/// Makes an empty hosted member a cluster's witness. The same cluster may send it again, to replace the roster.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Adoption {
     /// [`FORMAT`].
@@ -46,16 +46,17 @@ pub struct Adoption {
 pub struct Roster {
     /// Their ids, by their keys.
     pub nodes: BTreeMap<Key, String>,
-    /// The keys of those that have left or been removed. Such a key never returns.
+    /// The keys of those that have left or been removed. Only an [`Adoption`] lets such a key return.
     pub removed: BTreeSet<Key>,
 }
 
 impl Roster {
     /// A node that is behind takes nothing away. But news of a removal comes with all who are left, so that
-    /// a key for which only the removed node had spoken goes with it.
+    /// a key for which only the removed node had spoken goes with it. Otherwise an id stays with its key.
     pub(super) fn merged(&self, told: Self) -> Self {
         let Self { mut nodes, removed } = told;
         if removed.is_subset(&self.removed) {
+            nodes.retain(|_, id| !self.nodes.values().any(|taken| taken == id));
             nodes.extend(self.nodes.clone());
         }
         let removed = &removed | &self.removed;
@@ -70,6 +71,7 @@ impl Roster {
         (1..=NODES).contains(&self.nodes.len())
             && self.removed.len() <= REMOVED
             && self.nodes.iter().all(is_node)
+            && self.nodes.values().collect::<BTreeSet<_>>().len() == self.nodes.len()
     }
 }
 

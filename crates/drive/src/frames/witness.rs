@@ -5,8 +5,10 @@ use std::future::ready;
 
 use bytes::Bytes;
 use covey_index::Committed;
+use covey_membership::{Liveness, Member};
 use covey_model::{Digest, DrivePath};
 use futures_util::TryStreamExt;
+use futures_util::future::join_all;
 use tokio::sync::watch;
 
 use super::{FrameError, Frames, count_holders, file_at, path_of, write};
@@ -40,6 +42,23 @@ impl Frames {
         KnownVolume::all(&roster).filter(takes).map(|it| &it.member.id).collect::<BTreeSet<_>>().len() > 1
     }
 
+    /// Whether every volume seems within reach now.
+    pub fn has_every_volume(&self) -> bool {
+        let Ok(peers) = self.0.peers() else { return false };
+        !KnownVolume::all(&peers.membership.roster()).any(|it| self.0.is_doubtful(&it))
+    }
+
+    /// Merges what the other nodes with a volume know, and says whether all of them have told.
+    pub async fn catch_up(&self) -> bool {
+        let Ok(peers) = self.0.peers() else { return false };
+        let roster = peers.membership.roster();
+        let tells = async |peer: &Member| {
+            peer.liveness == Liveness::Online && matches!(peers.sync.barrier(&peer.id).await, Ok(true))
+        };
+        let asked: Vec<_> = roster.peers().filter(|it| !it.volumes.is_empty()).map(tells).collect();
+        !join_all(asked).await.contains(&false)
+    }
+
     /// Stores a frame on one node. One that is known, but of which no copy can be read, is written again.
     pub async fn put_once(&self, name: &DrivePath, bytes: Bytes, sha256: Digest) -> Result<(), FrameError> {
         let scope = Scope { is_seconded: true, ..self.scope().await? };
@@ -64,10 +83,26 @@ impl Frames {
 
     /// How many nodes have a sound copy of each of these, as far as this one knows at this moment.
     pub async fn holders(&self, names: &[DrivePath]) -> Result<Vec<usize>, FrameError> {
+        self.count(names, |it| !it.is_missing()).await
+    }
+
+    /// The same, of the nodes that are up.
+    pub async fn present_holders(&self, names: &[DrivePath]) -> Result<Vec<usize>, FrameError> {
+        self.count(names, |it| it.is_present()).await
+    }
+
+    async fn count(
+        &self,
+        names: &[DrivePath],
+        counts: fn(&KnownVolume<'_>) -> bool,
+    ) -> Result<Vec<usize>, FrameError> {
         let paths = names.iter().map(path_of).collect::<Result<Vec<_>, _>>()?;
         let scope = self.scope().await?;
         let counts = scope.read(move |scope, view| {
-            Ok(paths.iter().map(|path| if_known(count_holders(scope, view, path))).collect::<Vec<_>>())
+            Ok(paths
+                .iter()
+                .map(|path| if_known(count_holders(scope, view, path, counts)))
+                .collect::<Vec<_>>())
         });
         counts.await?.into_iter().map(|count| Ok(count?.unwrap_or(0))).collect()
     }

@@ -1,6 +1,7 @@
 //! HTTP requests to the witness: adoption, release and its bucket.
 
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -11,16 +12,20 @@ use covey_directory::{Code, FrameName, Hash, Refusal};
 use http::header::{AUTHORIZATION, HOST};
 use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Body;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::line::unreadable;
+use super::line::{SILENT, unreadable};
 use super::{Line, Witness};
 use crate::host::unavailable;
 
 const MESSAGE_CHARS: usize = 300;
+/// The slowest line on which a frame still gets through, as for a device.
+const SLOWEST_BYTES_A_SECOND: u64 = 16 << 10;
 
 impl Witness {
     pub(crate) async fn put(&self, name: &FrameName, frame: Bytes, sha256: Hash) -> Result<(), Refusal> {
@@ -29,6 +34,12 @@ impl Witness {
 
     pub(crate) async fn get(&self, name: &FrameName) -> Result<Bytes, Refusal> {
         self.run(&Errand::Get(name.clone()), Bytes::new()).await
+    }
+
+    /// The SHA-256 that a frame was stored with, if the bucket has it.
+    pub(crate) async fn find(&self, name: &FrameName) -> Result<Option<Hash>, Refusal> {
+        let found = self.run(&Errand::Find(name.clone()), Bytes::new()).await?;
+        serde_json::from_slice(&found).map_err(|_| out_of_reach(unreadable()))
     }
 
     /// The next few frames whose names begin with `prefix`.
@@ -98,21 +109,32 @@ impl Witness {
     ) -> Result<Result<Bytes, Refusal>, Refusal> {
         let request = Request::builder().method(method).uri(format!("{}{target}", url.path()));
         let request = request.header(HOST, url.authority()).header(name, value).body(Full::new(body));
-        let exchange = async {
-            let (mut sender, driver) = http1::handshake(TokioIo::new(self.dial(url).await?)).await?;
-            let _driver = AbortOnDropHandle::new(tokio::spawn(driver));
-            let (head, body) = sender.send_request(request?).await?.into_parts();
-            let body = Limited::new(body, FRAME_BYTES).collect().await?.to_bytes();
-            Ok::<_, Box<dyn std::error::Error + Send + Sync>>((head.status, body))
-        };
-        let answered = timeout(self.0.timing.request_timeout, exchange).await;
-        match answered.map_err(|_| out_of_reach("it does not answer"))?.map_err(out_of_reach)? {
+        let (request, stream) = (request.map_err(out_of_reach)?, self.dial(url).await.map_err(out_of_reach)?);
+        match exchange(stream, request, self.0.timing.request_timeout).await.map_err(out_of_reach)? {
             (StatusCode::OK, body) => Ok(Ok(body)),
             (_, body) => {
                 Ok(Err(tamed(serde_json::from_slice(&body).map_err(|_| out_of_reach(unreadable()))?)))
             }
         }
     }
+}
+
+/// Each way may take `patience`, and what its bytes need on the slowest line.
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Request<Full<Bytes>>,
+    patience: Duration,
+) -> Result<(StatusCode, Bytes), Box<dyn std::error::Error + Send + Sync>> {
+    let limit = |bytes: Option<u64>| {
+        let bytes = bytes.unwrap_or(u64::MAX).min(FRAME_BYTES as u64);
+        patience + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND)
+    };
+    let (mut sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
+    let _driver = AbortOnDropHandle::new(tokio::spawn(driver));
+    let sent = timeout(limit(request.size_hint().exact()), sender.send_request(request));
+    let (head, body) = sent.await.map_err(|_| SILENT)??.into_parts();
+    let received = timeout(limit(body.size_hint().exact()), Limited::new(body, FRAME_BYTES).collect());
+    Ok((head.status, received.await.map_err(|_| SILENT)??.to_bytes()))
 }
 
 /// Its words end up in logs and on terminals.
@@ -123,4 +145,42 @@ pub(super) fn tamed(refusal: Refusal) -> Refusal {
 
 fn out_of_reach(cause: impl std::fmt::Display) -> Refusal {
     unavailable(format_args!("the witness cannot be reached: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const PIECE: usize = 32 << 10;
+
+    const PAUSE: Duration = Duration::from_millis(2);
+
+    #[tokio::test]
+    async fn a_frame_may_take_longer_than_the_patience_each_way() {
+        let (near, mut far) = duplex(PIECE);
+        let _witness = AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut piece = vec![0; PIECE];
+            for _ in 0..32 {
+                sleep(PAUSE).await;
+                far.read_exact(&mut piece).await.unwrap();
+            }
+            far.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 1048576\r\n\r\n").await.unwrap();
+            for _ in 0..32 {
+                sleep(PAUSE).await;
+                far.write_all(&piece).await.unwrap();
+            }
+            std::future::pending::<()>().await;
+        }));
+        let request = Request::put("/").body(Full::new(vec![0; 32 * PIECE].into())).unwrap();
+        assert_eq!(exchange(near, request, PAUSE).await.unwrap().1.len(), 32 * PIECE);
+    }
+
+    #[tokio::test]
+    async fn a_silent_witness_is_given_up() {
+        let (near, _far) = duplex(PIECE);
+        assert_eq!(exchange(near, Request::default(), PAUSE).await.unwrap_err().to_string(), SILENT);
+    }
 }

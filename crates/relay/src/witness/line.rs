@@ -17,7 +17,7 @@ use crate::Group;
 use crate::group::gather;
 
 pub(super) const NOT_YET: &str = "this node has not reached it yet";
-const SILENT: &str = "it does not answer";
+pub(super) const SILENT: &str = "it does not answer";
 const READ_BYTES: usize = 16 << 10;
 
 impl Witness {
